@@ -1,0 +1,59 @@
+"""A pinned window. The file and the stored record are this one document."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from driftgate.documents.figures import Figure, Row, Sketch, Source, Window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    passed: bool
+    score: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Baseline:
+    version: Literal[1]
+    at: datetime
+    source: Source
+    window: Window
+    metrics: dict[str, Figure]
+    breakdown: list[Row] = field(default_factory=list)
+    cases: dict[str, Case] = field(default_factory=dict)
+    sketches: dict[str, Sketch] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pinned:
+    """The outcome of a snapshot, an import or a restore."""
+
+    baseline: Baseline
+    revision: int | None
+    """Null when nothing was recorded, as for `snapshot -o`."""
+    changes: list[str] = field(default_factory=list)
+    """How it differs from the baseline that it replaced."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    """One entry of a scope's history. The latest is the record, unless it is a deletion."""
+
+    project: str
+    environment: str | None
+    revision: int
+    action: Literal["snapshot", "import", "rebind", "restore", "delete"]
+    recorded_at: datetime
+    window: Window | None
+    gated_metrics: int
+    cases: int
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deleted:
+    project: str
+    environment: str | None
+    existed: bool

@@ -1,0 +1,69 @@
+"""The answer to a check. Every verdict has this one shape."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from driftgate.documents.figures import Dimension, Source, Window
+
+Verdict = Literal["pass", "drift", "inconclusive", "source_mismatch", "no_baseline", "error"]
+Status = Literal["ok", "drift", "unmeasured", "insufficient", "zero_baseline"]
+
+VERDICTS: tuple[Verdict, ...] = (
+    "pass",
+    "drift",
+    "inconclusive",
+    "source_mismatch",
+    "no_baseline",
+    "error",
+)
+"""In the order of their exit codes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerance:
+    """With both parts set, the larger allowance holds."""
+
+    relative: float | None = None
+    absolute: float | None = None
+    direction: Literal["both", "worse"] = "both"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    metric: str
+    status: Status
+    unit: str
+    """`ms`, `rate`, `usd`, `tokens`, or empty."""
+    baseline: float | None
+    current: float | None
+    delta: float | None
+    """Relative: 0.4 is +40%."""
+    interval: tuple[float | None, float | None] | None = None
+    tolerance: Tolerance
+    baseline_samples: int
+    current_samples: int
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowFinding(Finding):
+    dimension: Dimension
+    name: str
+    blocks: bool
+    """Whether it counts toward the verdict; most rows only explain."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    verdict: Verdict
+    exit_code: int
+    summary: str
+    """One line: what was found, and what to do next."""
+    source: Source | None = None
+    window: Window | None = None
+    baseline_window: Window | None = None
+    findings: list[Finding] = field(default_factory=list)
+    breakdown: list[RowFinding] = field(default_factory=list)
+    not_gated: dict[str, str] = field(default_factory=dict)
+    """Pinned metrics that were left out, each with the reason."""
+    notes: list[str] = field(default_factory=list)

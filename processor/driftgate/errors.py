@@ -1,0 +1,45 @@
+"""Failures that a user can act on. Each message names its cause, and needs no traceback."""
+
+
+class DriftgateError(Exception):
+    """Something could not run. `exit_code` and `http_status` say so to a shell and to a caller."""
+
+    exit_code = 5
+    http_status = 400
+
+
+class UnavailableError(DriftgateError):
+    """Trouble on the serving side, which may pass: worth a retry."""
+
+    http_status = 503
+
+
+class MalformedError(DriftgateError):
+    """Bytes that are not what they claim to be: a retry cannot help."""
+
+
+class TooLargeError(DriftgateError):
+    """Input past a stated limit."""
+
+    http_status = 413
+
+
+class NotPinnedError(DriftgateError):
+    """A snapshot stored nothing: nothing could be gated, or it needs `--force`."""
+
+    exit_code = 2
+    http_status = 422
+
+
+class SourceMismatchError(DriftgateError):
+    """A baseline belongs to another source."""
+
+    exit_code = 3
+    http_status = 412
+
+
+class NoBaselineError(DriftgateError):
+    """No baseline is recorded, or its file does not exist."""
+
+    exit_code = 4
+    http_status = 404

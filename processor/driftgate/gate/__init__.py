@@ -1,0 +1,1 @@
+"""Metrics, policy and the comparison. Pure: no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""Span columns to samples: what each span means, and what it cost."""

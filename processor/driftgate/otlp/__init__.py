@@ -1,0 +1,1 @@
+"""Bytes to span columns. Knows the wire format, and nothing about what spans mean."""

@@ -1,0 +1,1 @@
+"""Documents as people and CI systems read them."""

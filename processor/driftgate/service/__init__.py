@@ -1,0 +1,1 @@
+"""The application, which the server and `--store` share."""

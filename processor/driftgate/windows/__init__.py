@@ -1,0 +1,1 @@
+"""Samples to sketches in time buckets, and sketches to figures."""

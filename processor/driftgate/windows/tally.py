@@ -1,0 +1,31 @@
+"""A window's samples, added up: what figures are made from."""
+
+from dataclasses import dataclass, field
+
+from fastdigest import TDigest
+
+from driftgate.documents.figures import Dimension
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One measure's samples. Counts are of real spans; the sums carry sampling weights."""
+
+    count: int = 0
+    eligible: int = 0
+    """Spans that could have reported the measure."""
+    weight: float = 0.0
+    weight_squares: float = 0.0
+    total: float = 0.0
+    squares: float = 0.0
+    digest: TDigest | None = None
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """Tallies by measure name, for the whole window and for each row of its breakdown."""
+
+    overall: dict[str, Tally] = field(default_factory=dict)
+    rows: dict[tuple[Dimension, str], dict[str, Tally]] = field(default_factory=dict)
+    rates: dict[str, list[str]] = field(default_factory=dict)
+    """By model: each set of rates that priced it, as JSON."""
