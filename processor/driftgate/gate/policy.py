@@ -1,0 +1,167 @@
+"""How far each metric may move: the defaults, then the config, then a check's flags."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from driftgate.documents.result import Tolerance
+from driftgate.errors import DriftgateError
+from driftgate.gate.metrics import METRICS, Metric, Unit
+
+DEFAULT_MIN_SAMPLES = 20
+AMPLE_SAMPLES = 200
+"""A window this large is judged however much larger the pinned one was."""
+
+_AMOUNT = re.compile(r"(\d{1,12}(?:\.\d+)?|\.\d+)\s*(%|[a-z]*)")
+_ABSOLUTE_SUFFIXES: dict[Unit, dict[str, float]] = {
+    "ms": {"ms": 1, "s": 1000},
+    "rate": {"pt": 0.01},
+    "usd": {"usd": 1},
+    "tokens": {"tokens": 1},
+    "": {"": 1},
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    metric: Metric
+    tolerance: Tolerance
+    off: bool = False
+    named: bool = False
+    """The config or a flag turned it on, so it is compared wherever that is possible."""
+    required: bool = False
+    """It was asked for outright, so a check that cannot compare it does not pass."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    rules: dict[str, Rule]
+    min_samples: int
+    min_samples_is_final: bool
+    """A flag set it, so the pinned count does not raise it."""
+
+    def samples_needed(self, pinned_samples: int) -> int:
+        """How many samples a window must have before it is judged."""
+        if self.min_samples_is_final:
+            return self.min_samples
+        return max(self.min_samples, min(AMPLE_SAMPLES, (pinned_samples + 1) // 2))
+
+
+def _as_text(setting: object) -> str:
+    # YAML reads a bare `on` or `off` as a boolean.
+    if isinstance(setting, bool):
+        return "on" if setting else "off"
+    return str(setting)
+
+
+class ProjectPolicyConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    min_samples: Annotated[int, Field(ge=1, strict=True)] | None = None
+    tolerances: dict[str, Annotated[str, BeforeValidator(_as_text)]] = {}
+    """By metric, as `--tolerance` takes them."""
+
+    @field_validator("tolerances")
+    @classmethod
+    def _check_tolerances(cls, tolerances: dict[str, str]) -> dict[str, str]:
+        rules = _default_rules()
+        try:
+            for name, setting in tolerances.items():
+                _amend(rules, name, setting, by_flag=False)
+        except DriftgateError as error:
+            raise ValueError(str(error)) from None
+        return tolerances
+
+
+class PolicyConfig(ProjectPolicyConfig):
+    """The config's `policy:` section."""
+
+    projects: dict[str, ProjectPolicyConfig] = {}
+
+
+def resolve_policy(
+    config: PolicyConfig,
+    project: str,
+    tolerance_flags: Sequence[str] = (),
+    min_samples_flag: int | None = None,
+) -> Policy:
+    if min_samples_flag is not None and min_samples_flag < 1:
+        raise DriftgateError(f"--min-samples must be at least 1, not {min_samples_flag}.")
+    rules = _default_rules()
+    min_samples = DEFAULT_MIN_SAMPLES
+    for layer in (config, config.projects.get(project, ProjectPolicyConfig())):
+        min_samples = layer.min_samples or min_samples
+        for name, setting in layer.tolerances.items():
+            _amend(rules, name, setting, by_flag=False)
+    for name, setting in _split_flags(tolerance_flags).items():
+        _amend(rules, name, setting, by_flag=True)
+    return Policy(rules, min_samples_flag or min_samples, min_samples_flag is not None)
+
+
+def _default_rules() -> dict[str, Rule]:
+    return {name: Rule(metric, metric.tolerance) for name, metric in METRICS.items()}
+
+
+def _split_flags(flags: Sequence[str]) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for flag in flags:
+        name, equals, setting = flag.partition("=")
+        name = name.strip()
+        if not equals:
+            raise DriftgateError(f"--tolerance takes METRIC=25%, not {flag!r}.")
+        if name in settings:
+            raise DriftgateError(f"--tolerance names {name!r} twice.")
+        settings[name] = setting
+    return settings
+
+
+def _amend(rules: dict[str, Rule], name: str, setting: str, *, by_flag: bool) -> None:
+    if name not in rules:
+        guesses = get_close_matches(name, rules, n=1)
+        hint = f" Did you mean {guesses[0]}?" if guesses else ""
+        raise DriftgateError(f"Unknown metric {name!r}.{hint} The metrics are {', '.join(rules)}.")
+    rule = rules[name]
+    switch = setting.strip().lower()
+    if switch == "off":
+        rules[name] = Rule(rule.metric, rule.tolerance, off=True)
+        return
+    tolerance = rule.tolerance if switch == "on" else _parse_tolerance(rule, setting)
+    rules[name] = Rule(
+        rule.metric, tolerance, named=True, required=by_flag or rule.metric.on_request
+    )
+
+
+def _parse_tolerance(rule: Rule, setting: str) -> Tolerance:
+    """Reads `25%, 50ms, worse`. Any amount replaces both inherited ones; a direction is kept."""
+    suffixes = _ABSOLUTE_SUFFIXES[rule.metric.unit]
+    tolerance = rule.tolerance
+    amounts: dict[str, float] = {}
+    kinds = []
+    for part in (part.strip() for part in setting.lower().split(",")):
+        amount = _AMOUNT.fullmatch(part)
+        if part in ("both", "worse"):
+            kinds.append("direction")
+            tolerance = replace(tolerance, direction="worse" if part == "worse" else "both")
+        elif amount and amount[2] == "%":
+            kinds.append("relative amount")
+            amounts["relative"] = float(amount[1]) / 100
+        elif amount and amount[2] in suffixes:
+            kinds.append("absolute amount")
+            amounts["absolute"] = float(amount[1]) * suffixes[amount[2]]
+        else:
+            raise DriftgateError(
+                f"Cannot read {setting!r} as a tolerance for {rule.metric.name}. Give a share "
+                f"(25%), an amount (2{next(iter(suffixes))}) or a direction (both, worse), "
+                "joined by commas; or on, or off."
+            )
+        if kinds.count(kinds[-1]) > 1:
+            raise DriftgateError(
+                f"The tolerance {setting!r} for {rule.metric.name} has more than one {kinds[-1]}."
+            )
+    if not amounts:
+        return tolerance
+    return replace(tolerance, relative=amounts.get("relative"), absolute=amounts.get("absolute"))
