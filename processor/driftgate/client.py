@@ -1,0 +1,220 @@
+"""A running server's operations, from Python. The command line uses this for `--url`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+import httpx
+import msgspec
+
+from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
+from driftgate.documents.figures import Figures, Project
+from driftgate.documents.problem import Problem
+from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
+from driftgate.documents.result import VERDICTS, CheckResult
+from driftgate.errors import (
+    DriftgateError,
+    NoBaselineError,
+    NotPinnedError,
+    SourceMismatchError,
+    UnavailableError,
+)
+
+DEFAULT_URL = "http://127.0.0.1:4318"
+
+_ERRORS = {kind.exit_code: kind for kind in (NotPinnedError, SourceMismatchError, NoBaselineError)}
+_CONNECT_SECONDS = 10
+
+Document = TypeVar("Document")
+
+
+class Client:
+    """Where a method takes a `Selection`, it also takes a project's name and keyword selectors:
+
+        with Client("http://127.0.0.1:4318") as gate:
+            gate.snapshot("shop", period="1h")
+            result = gate.check("shop", service_version="1.4.0")
+
+    Failures raise `DriftgateError`. A failed check is no failure: read its `verdict`.
+    """
+
+    def __init__(
+        self, url: str = DEFAULT_URL, token: str | None = None, *, timeout: float = 60
+    ) -> None:
+        address = _parse_url(url)
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        """Without credentials, so it is safe to print."""
+        headers = {"Driftgate-Url": self.url}
+        if token:
+            headers["Authorization"] = _bearer(token)
+        self._http = httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers=headers,
+            auth=(address.username, address.password) if address.userinfo and not token else None,
+            timeout=httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
+            # Loading certificates is slow, and no redirect is followed from http to https.
+            verify=address.scheme == "https",
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def projects(self) -> list[Project]:
+        return self._call("GET", "projects", list[Project], {})
+
+    def figures(self, selection: Selection | str, **selectors: str) -> Figures:
+        return self._call("GET", "figures", Figures, _query(selection, selectors))
+
+    def snapshot(
+        self, selection: Selection | str, options: SnapshotOptions | None = None, **selectors: str
+    ) -> Pinned:
+        body = vars(options or SnapshotOptions())
+        return self._call("POST", "baselines", Pinned, _query(selection, selectors), body)
+
+    def check(
+        self,
+        selection: Selection | str | None = None,
+        options: CheckOptions | None = None,
+        **selectors: str,
+    ) -> CheckResult:
+        body = vars(options or CheckOptions())
+        response = self._send("POST", "check", _query(selection, selectors), body)
+        result = self._decode(response, CheckResult)
+        if result.verdict == "error":
+            raise self._failure(response)
+        agrees = result.exit_code == VERDICTS.index(result.verdict)
+        if not agrees or response.is_success != (result.verdict == "pass"):
+            raise self._foreign(response)
+        return result
+
+    def baselines(self) -> list[Revision]:
+        return self._call("GET", "baselines", list[Revision], {})
+
+    def baseline(
+        self, project: str, environment: str | None = None, revision: int | None = None
+    ) -> Baseline:
+        query = {"project": project, "environment": environment, "revision": revision}
+        return self._call("GET", "baselines/export", Baseline, query)
+
+    def history(self, project: str, environment: str | None = None) -> list[Revision]:
+        query = {"project": project, "environment": environment}
+        return self._call("GET", "baselines/history", list[Revision], query)
+
+    def import_baseline(
+        self,
+        baseline: Baseline,
+        project: str | None = None,
+        environment: str | None = None,
+        *,
+        rebind: bool = False,
+        force: bool = False,
+    ) -> Pinned:
+        query = {"project": project, "environment": environment}
+        body = {"baseline": baseline, "rebind": rebind, "force": force}
+        return self._call("POST", "baselines/import", Pinned, query, body)
+
+    def restore(
+        self, project: str, environment: str | None, revision: int, *, force: bool = False
+    ) -> Pinned:
+        query = {"project": project, "environment": environment}
+        body = {"revision": revision, "force": force}
+        return self._call("POST", "baselines/restore", Pinned, query, body)
+
+    def delete(self, project: str, environment: str | None = None) -> Deleted:
+        query = {"project": project, "environment": environment}
+        return self._call("DELETE", "baselines", Deleted, query)
+
+    def _call(
+        self,
+        method: str,
+        route: str,
+        answer: type[Document],
+        query: Mapping[str, Any],
+        body: Mapping[str, Any] | None = None,
+    ) -> Document:
+        response = self._send(method, route, query, body)
+        if not response.is_success:
+            raise self._failure(response)
+        return self._decode(response, answer)
+
+    def _send(
+        self, method: str, route: str, query: Mapping[str, Any], body: Mapping[str, Any] | None
+    ) -> httpx.Response:
+        try:
+            return self._http.request(
+                method,
+                route,
+                params=_given(query),
+                content=None if body is None else msgspec.json.encode(_given(body)),
+                headers=None if body is None else {"Content-Type": "application/json"},
+            )
+        except httpx.HTTPError as error:
+            raise UnavailableError(
+                f"No answer from {self.url}: {str(error).rstrip('.') or type(error).__name__}. "
+                "Is `driftgate serve` running, with its HTTP port there?"
+            ) from error
+
+    def _decode(self, response: httpx.Response, answer: type[Document]) -> Document:
+        try:
+            return msgspec.json.decode(response.content, type=answer)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self._foreign(response) from error
+
+    def _failure(self, response: httpx.Response) -> DriftgateError:
+        """The body picks the error, not the status: anything may answer 404."""
+        problem = self._decode(response, Problem)
+        return _ERRORS.get(problem.exit_code, _error_for(response))(problem.summary)
+
+    def _foreign(self, response: httpx.Response) -> DriftgateError:
+        if response.status_code in (401, 403, 407):
+            advice = "Something in front of it refused the request; check the credentials."
+        elif response.is_redirect:
+            advice = "Redirects are not followed; use the final address."
+        else:
+            advice = "Is that a proxy, or a Collector (which also defaults to port 4318)?"
+        return _error_for(response)(
+            f"The reply from {self.url} (HTTP {response.status_code}) is not driftgate's. {advice}"
+        )
+
+
+def _error_for(response: httpx.Response) -> type[DriftgateError]:
+    return UnavailableError if response.is_server_error else DriftgateError
+
+
+def _query(selection: Selection | str | None, selectors: Mapping[str, str]) -> dict[str, Any]:
+    if not isinstance(selection, Selection):
+        selection = Selection(project=selection)
+    return vars(replace(selection, **selectors))
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _parse_url(url: str) -> httpx.URL:
+    # The message leaves the URL out: a password cannot be found in one that does not parse.
+    invalid = DriftgateError(
+        f"The server's URL must look like {DEFAULT_URL}: http or https, a host, and no query. "
+        "Percent-encode any password."
+    )
+    try:
+        address = httpx.URL(url)
+    except httpx.InvalidURL:
+        raise invalid from None
+    stray = address.query or address.fragment or "@" in address.path or (address.port or 0) > 65535
+    if address.scheme not in ("http", "https") or not address.host or stray:
+        raise invalid
+    return address
+
+
+def _bearer(token: str) -> str:
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise DriftgateError("The token must be printable ASCII, on one line.")
+    return f"Bearer {token}"

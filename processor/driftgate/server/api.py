@@ -1,0 +1,130 @@
+"""The `/api/v1` routes: each hands one request to `Operations`."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from starlette.exceptions import HTTPException
+
+from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
+from driftgate.documents.figures import Figures, Project
+from driftgate.documents.problem import Problem
+from driftgate.documents.requests import Operations
+from driftgate.documents.result import CheckResult, Verdict
+from driftgate.server import api_inputs as inputs
+from driftgate.server.api_route import PREFIX, StrictRoute, refuse_unrouted, reply
+
+VERDICT_STATUS: dict[Verdict, int] = {
+    "pass": 200,
+    "drift": 409,
+    "inconclusive": 422,
+    "source_mismatch": 412,
+    "no_baseline": 404,
+    "error": 400,
+}
+
+_Responses = dict[int | str, dict[str, Any]]
+_CHECK_RESPONSES: _Responses = {
+    status: {"model": CheckResult, "description": f"Verdict `{verdict}`"}
+    for verdict, status in [*VERDICT_STATUS.items(), ("error", 503)]
+}
+_PROBLEM_RESPONSES: _Responses = {
+    "4XX": {"model": Problem, "description": "Refused; `summary` says why"},
+    503: {"model": Problem, "description": "Trouble on the server; worth a retry"},
+}
+
+checks = APIRouter(route_class=StrictRoute, responses=_CHECK_RESPONSES)
+records = APIRouter(route_class=StrictRoute, responses=_PROBLEM_RESPONSES)
+
+
+def add_api(app: FastAPI, service_for: Callable[[Request], Operations]) -> None:
+    app.state.service_for = service_for
+    app.router.redirect_slashes = False  # `curl -f` passes on a redirect.
+    app.add_exception_handler(HTTPException, refuse_unrouted)
+    app.include_router(checks, prefix=PREFIX)
+    app.include_router(records, prefix=PREFIX)
+
+
+def _service(request: Request) -> Operations:
+    service: Operations = request.app.state.service_for(request)
+    return service
+
+
+Service = Annotated[Operations, Depends(_service)]
+NoQuery = Annotated[inputs.Input, Query()]
+ScopeQuery = Annotated[inputs.ScopeQuery, Query()]
+WindowQuery = Annotated[inputs.WindowQuery, Query()]
+CheckQuery = Annotated[inputs.CheckQuery, Query()]
+
+
+@checks.get("/check", response_model=CheckResult)
+def check(service: Service, query: CheckQuery) -> Response:
+    """Compare a window with the recorded baseline. Only a pass is 2xx."""
+    return check_with(service, query, inputs.CheckBody())
+
+
+@checks.post("/check", response_model=CheckResult)
+def check_with(service: Service, query: CheckQuery, body: inputs.CheckBody) -> Response:
+    """The same check, with a baseline or overrides in the body."""
+    result = service.check(query.selection(), query.options(body))
+    return reply(result, VERDICT_STATUS[result.verdict])
+
+
+@records.get("/figures", response_model=Figures)
+def figures(service: Service, query: WindowQuery) -> Response:
+    """A window's figures."""
+    return reply(service.figures(query.selection()))
+
+
+@records.get("/projects", response_model=list[Project])
+def projects(service: Service, query: NoQuery) -> Response:
+    """What is being received."""
+    return reply(service.projects())
+
+
+@records.get("/baselines", response_model=list[Revision])
+def baselines(service: Service, query: NoQuery) -> Response:
+    """The current record of every scope."""
+    return reply(service.baselines())
+
+
+@records.post("/baselines", response_model=Pinned)
+def snapshot(service: Service, query: WindowQuery, body: inputs.SnapshotBody) -> Response:
+    """Pin a window."""
+    return reply(service.snapshot(query.selection(), body.options()))
+
+
+@records.delete("/baselines", response_model=Deleted)
+def delete_baseline(service: Service, query: ScopeQuery) -> Response:
+    """Delete a record. Its history stays."""
+    return reply(service.delete(query.project, query.environment))
+
+
+@records.get("/baselines/export", response_model=Baseline)
+def export_baseline(service: Service, query: Annotated[inputs.RevisionQuery, Query()]) -> Response:
+    """One baseline, whole."""
+    return reply(service.baseline(query.project, query.environment, query.revision))
+
+
+@records.get("/baselines/history", response_model=list[Revision])
+def baseline_history(service: Service, query: ScopeQuery) -> Response:
+    """Every revision of a record."""
+    return reply(service.history(query.project, query.environment))
+
+
+@records.post("/baselines/import", response_model=Pinned)
+def import_baseline(
+    service: Service, query: Annotated[inputs.OptionalScopeQuery, Query()], body: inputs.ImportBody
+) -> Response:
+    """Record a baseline that was kept in a file."""
+    return reply(
+        service.import_baseline(
+            body.baseline, query.project, query.environment, rebind=body.rebind, force=body.force
+        )
+    )
+
+
+@records.post("/baselines/restore", response_model=Pinned)
+def restore_baseline(service: Service, query: ScopeQuery, body: inputs.RestoreBody) -> Response:
+    """Make an earlier revision the record again."""
+    return reply(service.restore(query.project, query.environment, body.revision, force=body.force))

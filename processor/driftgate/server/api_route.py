@@ -1,0 +1,105 @@
+"""What every `/api/v1` route shares: strict input, and a verdict for every failure."""
+
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import msgspec
+from fastapi import Request, Response
+from fastapi.exception_handlers import http_exception_handler
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+
+from driftgate.documents.decoding import parse_json
+from driftgate.documents.problem import as_check_result, as_problem
+from driftgate.errors import DriftgateError, MalformedError, UnavailableError
+
+PREFIX = "/api/v1"
+_REPEATABLE = {"tolerance"}
+_FAULTS_NAMED = 5
+
+log = logging.getLogger(__name__)
+
+
+def reply(document: object, status: int = 200) -> Response:
+    # A cached pass would vouch for traffic that it never saw.
+    headers = {"Cache-Control": "no-store"}
+    return Response(msgspec.json.encode(document), status, headers, "application/json")
+
+
+def refuse(request: Request, error: DriftgateError, status: int | None = None) -> Response:
+    describe = as_check_result if request.url.path.endswith(f"{PREFIX}/check") else as_problem
+    return reply(describe(error), status or error.http_status)
+
+
+class StrictRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_strictly(request: Request) -> Response:
+            try:
+                _vet_query(request)
+                await _vet_body(request)
+                return await handle(request)
+            except DriftgateError as error:
+                return refuse(request, error)
+            except RequestValidationError as error:
+                # FastAPI would answer 422, which here means inconclusive.
+                return refuse(request, DriftgateError(_explain(error)))
+            except HTTPException:
+                raise
+            except Exception:
+                log.exception("%s %s failed", request.method, self.path)
+                bug = UnavailableError("The server hit a bug. Its log has the details.")
+                return refuse(request, bug)
+
+        return handle_strictly
+
+
+async def refuse_unrouted(request: Request, error: Exception) -> Response:
+    """An unknown route is verdict `error`, which tells its 404 from that of a missing baseline."""
+    assert isinstance(error, HTTPException)
+    if "/api/" not in request.url.path:
+        return await http_exception_handler(request, error)
+    reason = f"{request.method} {request.url.path}: {error.detail}. See /openapi.json."
+    response = refuse(request, DriftgateError(reason), error.status_code)
+    response.headers.update(error.headers or {})
+    return response
+
+
+def _vet_query(request: Request) -> None:
+    seen = set()
+    for name, value in request.query_params.multi_items():
+        if not value.strip():
+            raise DriftgateError(f"The query parameter {name} is empty.")
+        if name in seen and name not in _REPEATABLE:
+            raise DriftgateError(f"The query parameter {name} is given more than once.")
+        seen.add(name)
+
+
+async def _vet_body(request: Request) -> None:
+    body = await request.body()
+    if request.method != "POST":
+        if body:
+            raise DriftgateError(f"A {request.method} takes no body.")
+        return
+    if not request.headers.get("content-type", "").lower().startswith("application/json"):
+        raise DriftgateError("A POST needs a JSON body, with Content-Type: application/json.")
+    try:
+        parse_json(body)
+    except MalformedError as error:
+        raise MalformedError(f"The body is not valid JSON: {error}.") from None
+
+
+def _explain(error: RequestValidationError) -> str:
+    sentences = []
+    for fault in error.errors()[:_FAULTS_NAMED]:
+        place, *path = fault["loc"]
+        noun = "query parameter" if place == "query" else "body key"
+        subject = f"{noun} {'.'.join(map(str, path))}" if path else place
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            sentences.append(f"Unknown {subject}.")
+        else:
+            sentences.append(f"Bad {subject}: {fault['msg']}.")
+    return " ".join(sentences)
