@@ -6,6 +6,8 @@ from typing import Literal
 
 from driftgate.documents.figures import Figure, Row, Sketch, Source, Window
 
+Action = Literal["snapshot", "import", "rebind", "restore", "delete"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
@@ -44,7 +46,7 @@ class Revision:
     project: str
     environment: str | None
     revision: int
-    action: Literal["snapshot", "import", "rebind", "restore", "delete"]
+    action: Action
     recorded_at: datetime
     window: Window | None
     gated_metrics: int

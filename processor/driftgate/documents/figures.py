@@ -47,6 +47,10 @@ class Figure:
     """Why it is not gated, or has no value."""
 
 
+ABSENT = Figure(value=None, samples=0, gated=False)
+"""Stands in for a metric that a window does not have."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Row:
     """One operation, model or tool of the breakdown."""

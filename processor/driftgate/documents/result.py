@@ -44,6 +44,12 @@ class Finding:
     current_samples: int
     reason: str | None = None
 
+    @property
+    def improved(self) -> bool:
+        if self.baseline is None or self.current is None:
+            return False
+        return self.current < self.baseline
+
 
 @dataclass(frozen=True, kw_only=True)
 class RowFinding(Finding):

@@ -1,0 +1,78 @@
+"""The gate: a baseline, a window's figures and a policy give a verdict."""
+
+from dataclasses import replace
+
+from driftgate.documents.baseline import Baseline
+from driftgate.documents.figures import ABSENT, Figure, Figures
+from driftgate.documents.result import VERDICTS, CheckResult, Finding, Verdict
+from driftgate.gate.breakdown import compare_rows
+from driftgate.gate.findings import judge, unknown_metric
+from driftgate.gate.pinning import why_incomparable
+from driftgate.gate.policy import Policy, Rule
+from driftgate.gate.summary import summarise
+from driftgate.gate.wording import counted
+
+
+def compare(
+    baseline: Baseline, figures: Figures, policy: Policy, *, unusable: str | None = None
+) -> CheckResult:
+    """`unusable` says why the window can vouch for nothing, as when it is empty or stale."""
+    current = {} if unusable else figures.metrics
+    absent = replace(ABSENT, reason=unusable)
+    required = {name: ABSENT for name, rule in policy.rules.items() if rule.required}
+    findings: list[Finding] = []
+    compared: list[Rule] = []
+    not_gated: dict[str, str] = {}
+    for name in baseline.metrics | required:
+        pinned = baseline.metrics.get(name, ABSENT)
+        rule = policy.rules.get(name)
+        if reason := _why_left_out(pinned, rule, policy):
+            not_gated[name] = reason
+        elif rule is None:
+            findings.append(unknown_metric(name, pinned))
+        else:
+            compared.append(rule)
+            findings.append(judge(rule, pinned, current.get(name, absent), policy))
+
+    rows = [] if unusable else compare_rows(baseline, figures, compared, policy)
+    decisive = [*findings, *(row for row in rows if row.blocks)]
+    gaps = _gaps(baseline, findings)
+    verdict = _verdict(decisive, gaps)
+    return CheckResult(
+        verdict=verdict,
+        exit_code=VERDICTS.index(verdict),
+        summary=summarise(verdict, decisive, gaps, figures.window),
+        source=figures.source,
+        window=figures.window,
+        baseline_window=baseline.window,
+        findings=findings,
+        breakdown=rows,
+        not_gated=not_gated,
+        notes=figures.notes,
+    )
+
+
+def _why_left_out(pinned: Figure, rule: Rule | None, policy: Policy) -> str | None:
+    if rule and rule.off:
+        return "off in the policy"
+    if pinned.gated or (rule and rule.required):
+        return None
+    if rule and rule.named and not why_incomparable(pinned, policy):
+        return None
+    return f"{pinned.reason or 'not gated'} (as pinned)"
+
+
+def _gaps(baseline: Baseline, findings: list[Finding]) -> list[str]:
+    """What stands in the way of a pass without being a finding."""
+    if passing := sum(case.passed for case in baseline.cases.values()):
+        return [f"no results were given for the baseline's {counted(passing, 'passing case')}"]
+    if not findings:
+        return ["nothing was compared, because no metric is gated; pin again, or turn one on"]
+    return []
+
+
+def _verdict(decisive: list[Finding], gaps: list[str]) -> Verdict:
+    statuses = {finding.status for finding in decisive}
+    if "drift" in statuses:
+        return "drift"
+    return "pass" if statuses == {"ok"} and not gaps else "inconclusive"

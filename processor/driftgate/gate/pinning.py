@@ -1,0 +1,117 @@
+"""A window's figures become a baseline, and one baseline replaces another."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from driftgate.documents.baseline import Baseline
+from driftgate.documents.figures import ABSENT, Figure, Figures
+from driftgate.errors import NotPinnedError
+from driftgate.gate.metrics import METRICS
+from driftgate.gate.policy import Policy, Rule
+from driftgate.gate.source import describe_source, normalise_source
+from driftgate.gate.wording import counted, listed, movement
+
+
+def mark_gated(figures: Figures, policy: Policy) -> Figures:
+    """Says of every figure whether a pin would gate it, and if not, why."""
+
+    def mark(metrics: dict[str, Figure]) -> dict[str, Figure]:
+        marked = {}
+        for name, figure in metrics.items():
+            reason = _why_not_gated(figure, policy.rules[name], policy)
+            marked[name] = replace(figure, gated=reason is None, reason=reason)
+        return marked
+
+    return replace(
+        figures,
+        metrics=mark(figures.metrics),
+        breakdown=[replace(row, metrics=mark(row.metrics)) for row in figures.breakdown],
+    )
+
+
+def why_incomparable(figure: Figure, policy: Policy) -> str | None:
+    """Why no later window could be judged against this figure."""
+    if figure.value is None:
+        return figure.reason or "it has no value"
+    if figure.samples < policy.min_samples:
+        return f"only {counted(figure.samples, 'sample')}, of the {policy.min_samples:,} needed"
+    return None
+
+
+def pin(figures: Figures, policy: Policy, at: datetime) -> Baseline:
+    marked = mark_gated(figures, policy)
+    if not any(figure.gated for figure in marked.metrics.values()):
+        reasons = "; ".join(f"{name}: {each.reason}" for name, each in marked.metrics.items())
+        raise NotPinnedError(
+            f"Nothing was pinned, because no metric could be gated "
+            f"({reasons or 'none of the spans is a request'}). "
+            "Send more traffic, or widen the window."
+        )
+    return Baseline(
+        version=1,
+        at=at,
+        source=marked.source,
+        window=marked.window,
+        metrics=marked.metrics,
+        breakdown=marked.breakdown,
+        sketches=marked.sketches,
+    )
+
+
+def gated_names(baseline: Baseline) -> list[str]:
+    return [name for name, figure in baseline.metrics.items() if figure.gated]
+
+
+def losses(old: Baseline, new: Baseline) -> list[str]:
+    """What would stop being checked."""
+    kept = gated_names(new)
+    lost = [
+        f"{name} ({_why_ungated_in(new, name)})" for name in gated_names(old) if name not in kept
+    ]
+    if old.cases and not new.cases:
+        lost.append(counted(len(old.cases), "case"))
+    return lost
+
+
+def changes(old: Baseline, new: Baseline) -> list[str]:
+    lines = []
+    before, after = normalise_source(old.source), normalise_source(new.source)
+    if before != after:
+        lines.append(f"source: from {describe_source(before)} to {describe_source(after)}")
+    if set(old.window.service_versions) != set(new.window.service_versions):
+        lines.append(
+            f"service versions: from {listed(old.window.service_versions)} "
+            f"to {listed(new.window.service_versions)}"
+        )
+    for name in old.metrics | new.metrics:
+        if change := _metric_change(name, old, new):
+            lines.append(f"{name}: {change}")
+    if old.cases != new.cases:
+        lines.append(f"cases: from {len(old.cases):,} to {len(new.cases):,}")
+    return lines
+
+
+def _why_not_gated(figure: Figure, rule: Rule, policy: Policy) -> str | None:
+    if rule.off:
+        return "off in the policy"
+    if rule.metric.on_request and not rule.named:
+        return "gated only on request"
+    return why_incomparable(figure, policy)
+
+
+def _why_ungated_in(baseline: Baseline, name: str) -> str:
+    figure = baseline.metrics.get(name)
+    return "not measured" if figure is None else figure.reason or "no reason is given"
+
+
+def _metric_change(name: str, old: Baseline, new: Baseline) -> str:
+    before, after = old.metrics.get(name, ABSENT), new.metrics.get(name, ABSENT)
+    parts = []
+    if before.value is not None and after.value is not None and before.value != after.value:
+        unit = METRICS[name].unit if name in METRICS else ""
+        parts.append(movement(before.value, after.value, unit))
+    if before.gated and not after.gated:
+        parts.append(f"no longer gated ({_why_ungated_in(new, name)})")
+    if after.gated and not before.gated:
+        parts.append("now gated")
+    return ", ".join(parts)

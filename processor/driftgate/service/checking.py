@@ -1,0 +1,84 @@
+"""Which spans a check judges: one release, after the pin, and not long dead."""
+
+from dataclasses import replace
+
+from driftgate.clock import HOUR, to_datetime, to_instant
+from driftgate.documents.baseline import Baseline
+from driftgate.documents.figures import Source, Window
+from driftgate.documents.requests import Selection
+from driftgate.documents.result import CheckResult
+from driftgate.gate.compare import compare
+from driftgate.gate.policy import Policy
+from driftgate.gate.wording import listed, moment
+from driftgate.service.selection import (
+    Stretch,
+    choose_versions,
+    has_time_flag,
+    named_version,
+    open_end,
+    require_one_release,
+    resolve_stretch,
+)
+from driftgate.service.traffic import Traffic
+
+LONGEST_SILENCE = HOUR
+
+
+def check_traffic(
+    traffic: Traffic,
+    source: Source,
+    baseline: Baseline,
+    selection: Selection,
+    policy: Policy,
+    now: int,
+) -> CheckResult:
+    pinned = baseline.window
+    stretch = resolve_stretch(selection, now, open_end(now, traffic.ever), pinned.period)
+    pin_end = to_instant(pinned.end)
+    clipped = stretch.start < pin_end and not _may_overlap(traffic, stretch, selection, pinned)
+    if clipped:
+        stretch = replace(stretch, start=pin_end)
+
+    activity = traffic.during(stretch)
+    if selection.service_version is None:
+        require_one_release(activity)
+    figures = traffic.figures(source, stretch, choose_versions(activity, selection.service_version))
+
+    unusable: str | None
+    if figures.totals.spans == 0:
+        unusable = traffic.why_empty(stretch, named_version(selection))
+        if clipped:
+            unusable += f"; only spans after the pin's end, {moment(pinned.end)}, are judged"
+    else:
+        unusable = _why_stale(traffic, stretch, selection, now)
+        if selection.environment is None and (others := traffic.other_environments(stretch)):
+            note = (
+                f"Only {traffic.name} was judged. Other environments have spans: {listed(others)}."
+            )
+            figures = replace(figures, notes=[*figures.notes, note])
+    return compare(baseline, figures, policy, unusable=unusable)
+
+
+def _may_overlap(traffic: Traffic, stretch: Stretch, selection: Selection, pinned: Window) -> bool:
+    """Whether the user asked for time before the pin's end, and no pinned span lies that way."""
+    # An `all` or `--since` pin has no length for a check to take over.
+    has_length = pinned.period not in (None, "all")
+    if not (has_time_flag(selection) or (has_length and selection.service_version)):
+        return False
+    judged = choose_versions(traffic.during(stretch), selection.service_version)
+    # A baseline that lists no version may have read any.
+    return bool(pinned.service_versions) and set(judged).isdisjoint(pinned.service_versions)
+
+
+def _why_stale(traffic: Traffic, stretch: Stretch, selection: Selection, now: int) -> str | None:
+    """A dead exporter must not pass on old traffic, unless that is what the user asked for."""
+    last = traffic.last_span
+    if has_time_flag(selection) or named_version(selection):
+        return None
+    if last is None or now - last < LONGEST_SILENCE:
+        return None
+    skew = traffic.clock_skew(stretch)
+    return (
+        f"{traffic.name} has been silent for an hour or more: its latest span ended at "
+        f"{moment(to_datetime(last))}; {skew or 'give --period or --since to judge old traffic'}"
+    )

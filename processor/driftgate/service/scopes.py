@@ -1,0 +1,66 @@
+"""Which projects and environments are sending spans, and which one a user means."""
+
+from collections import defaultdict
+
+from driftgate.clock import to_datetime
+from driftgate.documents.baseline import Revision
+from driftgate.documents.figures import UNSET, Project
+from driftgate.errors import DriftgateError
+from driftgate.gate.wording import listed
+from driftgate.service.reading import Activity, Reading
+from driftgate.service.selection import Stretch, only_environment
+from driftgate.store.baselines import Scope
+
+
+class UnknownScopeError(DriftgateError):
+    """No span has ever come from it."""
+
+
+def sending_scopes(reading: Reading, project: str | None = None) -> set[Scope]:
+    """Includes a scope whose every span was rejected, so that it can be told why."""
+    counted = {Scope(each.project, each.environment) for each in reading.activity(project)}
+    return counted | {Scope(each.project, each.environment) for each in reading.rejections(project)}
+
+
+def sending_projects(reading: Reading) -> str:
+    return f"Projects with spans: {listed(each.project for each in sending_scopes(reading))}."
+
+
+def choose_scope(
+    reading: Reading, project: str, environment: str | None, stretch: Stretch
+) -> Scope:
+    known = {scope.environment for scope in sending_scopes(reading, project)}
+    if not known:
+        raise UnknownScopeError(f"Unknown project {project!r}. {sending_projects(reading)}")
+    if environment is None:
+        active = reading.activity(project, stretch.start, stretch.end)
+        candidates = {each.environment for each in active} or known
+        environment = only_environment(candidates, f"Project {project!r} has spans")
+    if environment is None or environment not in known:
+        raise UnknownScopeError(
+            f"Project {project!r} has no environment {environment!r}. It has {listed(known)}."
+        )
+    return Scope(project, environment)
+
+
+def list_projects(reading: Reading, records: list[Revision]) -> list[Project]:
+    activity: dict[Scope, list[Activity]] = defaultdict(list)
+    for each in sorted(reading.activity(None), key=lambda each: -each.last):
+        activity[Scope(each.project, each.environment)].append(each)
+    rejected: dict[Scope, dict[str, int]] = defaultdict(dict)
+    for rejection in reading.rejections(None):
+        scope = Scope(rejection.project, rejection.environment)
+        rejected[scope][rejection.reason] = rejection.count
+    pinned = {Scope(each.project, each.environment or UNSET): each.recorded_at for each in records}
+    return [
+        Project(
+            project=scope.project,
+            environment=scope.stated_environment,
+            spans=sum(each.spans for each in activity[scope]),
+            last_span_at=to_datetime(activity[scope][0].last) if activity[scope] else None,
+            service_versions=[each.version for each in activity[scope]],
+            rejected=rejected[scope],
+            pinned_at=pinned.get(scope),
+        )
+        for scope in sorted({*activity, *rejected, *pinned})
+    ]

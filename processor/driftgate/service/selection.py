@@ -1,0 +1,127 @@
+"""A user's selectors become a stretch of time, one environment and a choice of versions."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+
+from driftgate.clock import MINUTE, SECOND, to_datetime
+from driftgate.documents.requests import Selection
+from driftgate.errors import DriftgateError
+from driftgate.gate.periods import parse_time, period_start
+from driftgate.gate.validation import is_usable_name
+from driftgate.gate.wording import listed, moment
+from driftgate.service.reading import Activity
+
+ALL_VERSIONS = "all"
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """From `start` up to `end`, which it excludes. A start of 0 is no lower edge."""
+
+    period: str | None
+    start: int
+    end: int
+
+
+def validate_names(**selectors: str | None) -> None:
+    """An empty selector is usually an unset variable, and must not widen the window."""
+    for field, value in selectors.items():
+        if value is None or is_usable_name(value):
+            continue
+        flag = f"--{field.replace('_', '-')}"
+        if value.strip():
+            raise DriftgateError(f"{flag} is not valid text: {value!r}.")
+        raise DriftgateError(f"{flag} is empty. Give it a value, or leave it out.")
+
+
+def validate_selection(selection: Selection, now: int) -> None:
+    validate_names(**asdict(selection))
+    if selection.period and selection.since:
+        raise DriftgateError("--period and --since both say where the window starts. Give one.")
+    resolve_stretch(selection, now, next_second(now), "all")
+
+
+def required_project(selection: Selection) -> str:
+    if selection.project is None:
+        raise DriftgateError("Name a project with --project; `driftgate projects` lists them.")
+    return selection.project
+
+
+def has_time_flag(selection: Selection) -> bool:
+    return bool(selection.period or selection.since or selection.until)
+
+
+def named_version(selection: Selection) -> str | None:
+    return None if selection.service_version == ALL_VERSIONS else selection.service_version
+
+
+def next_second(instant: int) -> int:
+    return (instant // SECOND + 1) * SECOND
+
+
+def open_end(now: int, activity: Sequence[Activity]) -> int:
+    """After all that was acknowledged, even by a replica whose clock runs ahead of this one."""
+    return next_second(max([now, *(each.last for each in activity)]))
+
+
+def resolve_stretch(
+    selection: Selection, now: int, default_end: int, default_period: str | None
+) -> Stretch:
+    end = default_end
+    if selection.until:
+        end = _past_time("--until", selection.until, now)
+    if selection.since:
+        start = _past_time("--since", selection.since, now)
+        if start >= end:
+            raise DriftgateError("--since must be earlier than --until.")
+        return Stretch(None, start, end)
+    period = selection.period or default_period
+    return Stretch(period, period_start(period or "all", end), end)
+
+
+def only_environment(environments: Collection[str], holder: str) -> str | None:
+    if len(environments) > 1:
+        raise DriftgateError(
+            f"{holder} in several environments: {listed(environments)}. "
+            "Choose one with --environment."
+        )
+    return next(iter(environments), None)
+
+
+def choose_versions(activity: Sequence[Activity], asked: str | None) -> list[str]:
+    """With nothing asked for, the version that has the latest span."""
+    if asked == ALL_VERSIONS:
+        return sorted(each.version for each in activity)
+    if asked is not None:
+        return [asked]
+    return [_latest(activity).version] if activity else []
+
+
+def require_one_release(activity: Sequence[Activity]) -> None:
+    """While two versions both run, the latest span says nothing about which one is meant."""
+    if not activity:
+        return
+    latest = _latest(activity)
+    running = [
+        each.version
+        for each in activity
+        if each.last == latest.last or each.last > max(latest.first, latest.last - MINUTE)
+    ]
+    if len(running) > 1:
+        raise DriftgateError(
+            f"Several service versions are sending spans at once: {listed(running)}. "
+            f"Choose one with --service-version, or blend them with --service-version all."
+        )
+
+
+def _latest(activity: Sequence[Activity]) -> Activity:
+    return max(activity, key=lambda each: each.last)
+
+
+def _past_time(flag: str, text: str, now: int) -> int:
+    instant = parse_time(flag, text, now)
+    if instant > now:
+        raise DriftgateError(
+            f"{flag} {text!r} is in the future: the time here is {moment(to_datetime(now))}."
+        )
+    return instant

@@ -1,0 +1,201 @@
+"""The one application service. `--url` and `--store` both end here, so they cannot disagree."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from driftgate.clock import Clock, to_datetime
+from driftgate.config import Settings
+from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
+from driftgate.documents.figures import Figures, Project, Source
+from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
+from driftgate.documents.result import VERDICTS, CheckResult
+from driftgate.errors import NoBaselineError, NotPinnedError, SourceMismatchError
+from driftgate.gate.periods import DEFAULT_PERIOD
+from driftgate.gate.pinning import mark_gated, pin
+from driftgate.gate.policy import resolve_policy
+from driftgate.gate.source import normalise_url, require_same_source
+from driftgate.gate.validation import validate_baseline
+from driftgate.service.checking import check_traffic
+from driftgate.service.reading import Reading
+from driftgate.service.records import Address, Records, document_scope, replacement_changes
+from driftgate.service.scopes import UnknownScopeError, choose_scope, list_projects
+from driftgate.service.selection import (
+    ALL_VERSIONS,
+    Stretch,
+    choose_versions,
+    named_version,
+    next_second,
+    open_end,
+    required_project,
+    resolve_stretch,
+    validate_names,
+    validate_selection,
+)
+from driftgate.service.traffic import Traffic
+from driftgate.service.upkeep import mark_end
+from driftgate.store.baselines import Scope
+from driftgate.store.database import Database
+
+
+class Service:
+    """Implements `Operations`. `caller_url` is the URL that an HTTP caller used."""
+
+    def __init__(
+        self, database: Database, settings: Settings, clock: Clock, *, caller_url: str | None = None
+    ) -> None:
+        self._database = database
+        self._policy_config = settings.policy
+        self._clock = clock
+        if caller_url is None:
+            place = Source(kind=database.kind, url=database.url, project="")
+            self._address = Address(place, public_url=None)
+        else:
+            url = normalise_url(settings.public_url or caller_url)
+            place = Source(kind="collector", url=url, project="")
+            self._address = Address(place, public_url=url if settings.public_url else None)
+
+    def projects(self) -> list[Project]:
+        now = self._clock.now()
+        with self._database.read() as connection:
+            records = Records(connection, self._address, now).current()
+            return list_projects(Reading(connection, now), records)
+
+    def figures(self, selection: Selection) -> Figures:
+        now = self._clock.now()
+        validate_selection(selection, now)
+        project = required_project(selection)
+        with self._reading() as reading:
+            end = open_end(now, reading.activity(project))
+            stretch = resolve_stretch(selection, now, end, DEFAULT_PERIOD)
+            scope = choose_scope(reading, project, selection.environment, stretch)
+            figures, why_empty = self._measure(reading, scope, stretch, selection)
+        if why_empty:
+            figures = replace(figures, notes=[f"Nothing to show: {why_empty}."])
+        return mark_gated(figures, resolve_policy(self._policy_config, project))
+
+    def snapshot(self, selection: Selection, options: SnapshotOptions) -> Pinned:
+        now = self._clock.now()
+        validate_selection(selection, now)
+        project = required_project(selection)
+        policy = resolve_policy(self._policy_config, project, (), options.min_samples)
+        if options.replaces:
+            validate_baseline(options.replaces)
+
+        stretch = resolve_stretch(selection, now, next_second(now), DEFAULT_PERIOD)
+        # Once the pin's last second is over, whatever is sent next lies on the check's side.
+        self._clock.sleep_until(stretch.end)
+        figures = self._measure_to_pin(project, stretch, selection)
+        baseline = pin(figures, policy, to_datetime(self._clock.now()).replace(microsecond=0))
+
+        if not options.record:
+            changed = replacement_changes(
+                options.replaces, baseline, "snapshot", force=options.force
+            )
+            return Pinned(baseline=baseline, revision=None, changes=changed, notes=figures.notes)
+        with self._records(write=True) as records:
+            pinned = records.put(baseline, "snapshot", force=options.force)
+        return replace(pinned, notes=figures.notes)
+
+    def check(self, selection: Selection, options: CheckOptions) -> CheckResult:
+        now = self._clock.now()
+        validate_selection(selection, now)
+        # Bad usage is reported as such, even where there is no baseline to apply it to.
+        resolve_policy(self._policy_config, "", options.tolerances, options.min_samples)
+        try:
+            return self._check(selection, options, now)
+        except (NoBaselineError, SourceMismatchError) as refusal:
+            code = refusal.exit_code
+            return CheckResult(verdict=VERDICTS[code], exit_code=code, summary=str(refusal))
+
+    def baselines(self) -> list[Revision]:
+        with self._records() as records:
+            return records.current()
+
+    def baseline(self, project: str, environment: str | None, revision: int | None) -> Baseline:
+        validate_names(project=project, environment=environment)
+        with self._records() as records:
+            return records.export(project, environment, revision)
+
+    def history(self, project: str, environment: str | None) -> list[Revision]:
+        validate_names(project=project, environment=environment)
+        with self._records() as records:
+            return records.history(project, environment)
+
+    def import_baseline(
+        self,
+        baseline: Baseline,
+        project: str | None,
+        environment: str | None,
+        *,
+        rebind: bool,
+        force: bool,
+    ) -> Pinned:
+        validate_names(project=project, environment=environment)
+        validate_baseline(baseline)
+        scope = document_scope(baseline, project, environment)
+        with self._records(write=True) as records:
+            return records.adopt(baseline, scope, rebind=rebind, force=force)
+
+    def restore(
+        self, project: str, environment: str | None, revision: int, *, force: bool
+    ) -> Pinned:
+        validate_names(project=project, environment=environment)
+        with self._records(write=True) as records:
+            return records.restore(project, environment, revision, force=force)
+
+    def delete(self, project: str, environment: str | None) -> Deleted:
+        validate_names(project=project, environment=environment)
+        with self._records(write=True) as records:
+            return records.delete(project, environment)
+
+    def _check(self, selection: Selection, options: CheckOptions, now: int) -> CheckResult:
+        baseline = options.baseline
+        if baseline is None:
+            with self._records() as records:
+                baseline = records.for_check(selection.project, selection.environment)
+        else:
+            validate_baseline(baseline)
+        scope = document_scope(baseline, selection.project, selection.environment)
+        source = self._address.source(scope)
+        require_same_source(baseline.source, source)
+        policy = resolve_policy(
+            self._policy_config, scope.project, options.tolerances, options.min_samples
+        )
+        with self._reading() as reading:
+            return check_traffic(Traffic(reading, scope), source, baseline, selection, policy, now)
+
+    def _measure_to_pin(self, project: str, stretch: Stretch, selection: Selection) -> Figures:
+        try:
+            with self._reading() as reading:
+                scope = choose_scope(reading, project, selection.environment, stretch)
+        except UnknownScopeError as unknown:
+            raise NotPinnedError(f"Nothing was pinned. {unknown}") from None
+        end = mark_end(self._database, project, scope.environment, stretch.end, self._clock.now())
+        with self._reading() as reading:
+            figures, why_empty = self._measure(reading, scope, replace(stretch, end=end), selection)
+        if why_empty:
+            raise NotPinnedError(f"Nothing was pinned: {why_empty}.")
+        return figures
+
+    def _measure(
+        self, reading: Reading, scope: Scope, stretch: Stretch, selection: Selection
+    ) -> tuple[Figures, str | None]:
+        """A window's figures, over all versions unless one is named, and why it has no spans."""
+        traffic = Traffic(reading, scope)
+        asked = selection.service_version or ALL_VERSIONS
+        versions = choose_versions(traffic.during(stretch), asked)
+        figures = traffic.figures(self._address.source(scope), stretch, versions)
+        if figures.totals.spans:
+            return figures, None
+        return figures, traffic.why_empty(stretch, named_version(selection))
+
+    @contextmanager
+    def _reading(self) -> Iterator[Reading]:
+        with self._database.read() as connection:
+            yield Reading(connection, self._clock.now())
+
+    @contextmanager
+    def _records(self, *, write: bool = False) -> Iterator[Records]:
+        with self._database.write() if write else self._database.read() as connection:
+            yield Records(connection, self._address, self._clock.now())

@@ -1,0 +1,89 @@
+"""What one scope sent: its figures over a stretch of time, or why there are none."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from driftgate.clock import to_datetime
+from driftgate.documents.figures import Figures, Source, Window
+from driftgate.gate.wording import listed, moment, scope_name
+from driftgate.service.reading import Activity, Reading
+from driftgate.service.selection import Stretch
+from driftgate.store.baselines import Scope
+from driftgate.windows.figures import make_figures
+from driftgate.windows.tally import Tallies
+
+
+class Traffic:
+    def __init__(self, reading: Reading, scope: Scope) -> None:
+        self._reading = reading
+        self._scope = scope
+        self.name = scope_name(scope.project, scope.environment)
+
+    @cached_property
+    def ever(self) -> list[Activity]:
+        return self._own(self._reading.activity(self._scope.project))
+
+    @property
+    def last_span(self) -> int | None:
+        return max((each.last for each in self.ever), default=None)
+
+    def during(self, stretch: Stretch) -> list[Activity]:
+        return self._own(self._project_activity(stretch))
+
+    def other_environments(self, stretch: Stretch) -> set[str]:
+        active = {each.environment for each in self._project_activity(stretch)}
+        return active - {self._scope.environment}
+
+    def figures(self, source: Source, stretch: Stretch, versions: list[str]) -> Figures:
+        start, end, tallies = min(stretch.start, stretch.end), stretch.end, Tallies()
+        if start < end:
+            scope = self._scope
+            measured = self._reading.tallies(scope.project, scope.environment, versions, start, end)
+            start, end, tallies = measured.start, measured.end, measured.tallies
+        window = Window(
+            period=stretch.period,
+            start=to_datetime(min(start, end)) if stretch.start else None,
+            end=to_datetime(end),
+            service_versions=versions,
+        )
+        figures = make_figures(tallies, source, window)
+        if figures.totals.spans and (skew := self.clock_skew(stretch)):
+            return replace(figures, notes=[*figures.notes, f"Some {skew}."])
+        return figures
+
+    def why_empty(self, stretch: Stretch, version: str | None) -> str:
+        versions = {each.version for each in self.ever}
+        clauses = [f"the window has no spans{f' of version {version!r}' if version else ''}"]
+        if self.last_span is None:
+            clauses.append(f"none has been received for {self.name}")
+        else:
+            ended = moment(to_datetime(self.last_span))
+            clauses.append(f"the latest span of {self.name} ended at {ended}")
+        if version and versions - {version}:
+            clauses.append(f"its versions are {listed(versions)}")
+        if others := self.other_environments(stretch):
+            clauses.append(f"other environments have spans: {listed(others)}")
+        if skew := self.clock_skew(stretch):
+            clauses.append(skew)
+        return "; ".join(clauses)
+
+    def clock_skew(self, stretch: Stretch) -> str | None:
+        for rejection in self._reading.rejections(self._scope.project):
+            if (
+                rejection.environment == self._scope.environment
+                and rejection.reason == "future"
+                and stretch.start <= rejection.last_at < stretch.end
+            ):
+                return (
+                    "spans dated in the future were rejected, last at "
+                    f"{moment(to_datetime(rejection.last_at))}: look for clock skew on the sender"
+                )
+        return None
+
+    def _project_activity(self, stretch: Stretch) -> list[Activity]:
+        if stretch.start >= stretch.end:
+            return []
+        return self._reading.activity(self._scope.project, stretch.start, stretch.end)
+
+    def _own(self, activity: list[Activity]) -> list[Activity]:
+        return [each for each in activity if each.environment == self._scope.environment]
