@@ -1,16 +1,23 @@
-"""How the functions that read untrusted bytes are compiled."""
+"""How the functions that read untrusted bytes are compiled.
+
+Reference counting would dominate their time, so it is off, and callers allocate every array.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numpy.typing import NDArray
 
-Bytes = NDArray[np.uint8]
+Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS = {"cache": True, "nogil": True, "_nrt": False}
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile without reference counts, which would dominate. So callers allocate the arrays."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, _nrt=False)(function))
+    return cast(_Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """A kernel so small and hot that calling it would cost more than running it."""
+    return cast(_Function, numba.njit(forceinline=True, **_OPTIONS)(function))

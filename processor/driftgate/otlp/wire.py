@@ -1,0 +1,117 @@
+"""The protobuf wire format, read from untrusted bytes.
+
+`field` is the one checked primitive: every range that other code reads was returned by it.
+"""
+
+import numpy as np
+
+from driftgate.errors import MalformedError
+from driftgate.otlp.kernel import Array, inlined
+
+VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
+
+# The members of AnyValue, as tags.
+STRING_VALUE = 1 << 3 | BYTES
+BOOL_VALUE = 2 << 3 | VARINT
+INT_VALUE = 3 << 3 | VARINT
+DOUBLE_VALUE = 4 << 3 | FIXED64
+_OTHER_VALUES = (5 << 3 | BYTES, 6 << 3 | BYTES, 7 << 3 | BYTES)
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+
+
+@inlined
+def byte(data: Array, at: int) -> int:
+    # An unsigned index spares the test for a negative one.
+    return int(np.int64(data[np.uint64(at)]))
+
+
+@inlined
+def word(data: Array, at: int) -> int:
+    """Eight bytes, little-endian. Compiles to one load."""
+    value = 0
+    for index in range(8):
+        value |= byte(data, at + index) << 8 * index
+    return value
+
+
+@inlined
+def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
+    if at < end and byte(data, at) < 0x80:
+        return byte(data, at), at + 1
+    value = shift = 0
+    while at < end and shift < 70:
+        value |= (byte(data, at) & 0x7F) << shift
+        at += 1
+        if byte(data, at - 1) < 0x80:
+            return value, at
+        shift += 7
+    raise MalformedError("not valid OTLP protobuf: a number is cut short or too long")
+
+
+@inlined
+def field(data: Array, at: int, end: int) -> tuple[int, int, int]:
+    """The field at `at`: its tag, its value (for bytes, their offset), and where it ends."""
+    tag, at = _varint(data, at, end)
+    kind = tag & 7
+    if tag < 8:
+        raise MalformedError("not valid OTLP protobuf: a field has no number")
+    if kind == VARINT:
+        value, at = _varint(data, at, end)
+        return tag, value, at
+    if kind == BYTES:
+        size, at = _varint(data, at, end)
+    elif kind == FIXED64:
+        size = 8
+    elif kind == FIXED32:
+        size = 4
+    else:
+        raise MalformedError("not valid OTLP protobuf: a field has an unknown wire type")
+    if size < 0 or size > end - at:
+        raise MalformedError("not valid OTLP protobuf: a field runs past the end of its message")
+    return tag, word(data, at) if kind == FIXED64 else at, at + size
+
+
+@inlined
+def any_value(data: Array, at: int, end: int) -> tuple[int, int, int]:
+    """The member that an AnyValue holds, as `field` gives it; tag 0 when it holds none."""
+    held = (0, 0, 0)
+    while at < end:
+        tag, value, at = field(data, at, end)
+        if tag in (STRING_VALUE, BOOL_VALUE, INT_VALUE, DOUBLE_VALUE) or tag in _OTHER_VALUES:
+            held = (tag, value, at)
+    return held
+
+
+@inlined
+def mix(state: int, value: int) -> int:
+    """Fold one word into a hash. Stores hold its results, so it must never change."""
+    mixed = np.uint64(state ^ value) * _ODD
+    mixed = (mixed ^ mixed >> _HALF) * _ODD
+    return int(np.int64(mixed ^ mixed >> _HALF))
+
+
+@inlined
+def hash_bytes(state: int, data: Array, at: int, end: int) -> int:
+    state = mix(state, end - at)
+    if end - at < 8:
+        tail = 0
+        for index in range(at, end):
+            tail = tail << 8 | byte(data, index)
+        return mix(state, tail)
+    while at < end - 8:
+        state = mix(state, word(data, at))
+        at += 8
+    return mix(state, word(data, end - 8))
+
+
+@inlined
+def pack(at: int, end: int) -> int:
+    """A range of the request as one integer, for a column."""
+    return at << 32 | end
+
+
+@inlined
+def unpack(extent: int) -> tuple[int, int]:
+    return extent >> 32, extent & 0xFFFFFFFF
