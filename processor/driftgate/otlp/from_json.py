@@ -3,7 +3,6 @@
 import codecs
 
 import numpy as np
-from numpy.typing import NDArray
 
 from driftgate.errors import MalformedError
 from driftgate.otlp import json_schema as schema
@@ -22,12 +21,12 @@ from driftgate.otlp.json_tokens import (
     put_number,
     skip_blanks,
 )
-from driftgate.otlp.kernel import Bytes, kernel
+from driftgate.otlp.kernel import Array, inlined, kernel
+from driftgate.otlp.wire import VARINT
 
 MAX_DEPTH = 200
 
-_Integers = NDArray[np.int64]
-_Automaton = tuple[NDArray[np.int16], NDArray[np.int16]]
+_Automaton = tuple[Array, Array]
 
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY, _COMMA, _COLON, _SPACE = b"{}[],: "
 # Columns of the stack of open objects and arrays. _KEY_* locate the key that is being read.
@@ -74,7 +73,7 @@ def json_to_protobuf(data: bytes, *, require_traces: bool = False) -> bytes:
     return out[:size].tobytes()
 
 
-def _explain(outcome: int, text: Bytes, at: int, stack: _Integers, field: int) -> str:
+def _explain(outcome: int, text: Array, at: int, stack: Array, field: int) -> str:
     if outcome == _BAD_SYNTAX:
         problem = "ends too early" if at >= len(text) else "has a syntax error"
         return f"The JSON {problem}, at byte {at}."
@@ -91,8 +90,8 @@ def _explain(outcome: int, text: Bytes, at: int, stack: _Integers, field: int) -
     return f"This is not OTLP/JSON: {path[1:] or 'the document'} must be {expected} (byte {at})."
 
 
-@kernel
-def _meaning(automaton: _Automaton, state: int, text: Bytes, start: int, end: int) -> int:
+@inlined
+def _meaning(automaton: _Automaton, state: int, text: Array, start: int, end: int) -> int:
     steps, meanings = automaton
     for at in range(start, end):
         state = steps[np.uint64(state), text[np.uint64(at)]]
@@ -100,7 +99,7 @@ def _meaning(automaton: _Automaton, state: int, text: Bytes, start: int, end: in
 
 
 @kernel
-def _put_integer(out: Bytes, to: int, start: int, end: int, fields: _Integers, field: int) -> int:
+def _put_integer(out: Array, to: int, start: int, end: int, fields: Array, field: int) -> int:
     """Write the number spelt in out[start:end] at `to`. INVALID unless it fits the field."""
     negative = out[start] == MINUS
     magnitude, whole = parse_integer(out, start, end)
@@ -117,13 +116,13 @@ def _put_integer(out: Bytes, to: int, start: int, end: int, fields: _Integers, f
 
 @kernel
 def _transcode(
-    data: Bytes,
+    data: Array,
     automaton: _Automaton,
-    fields: _Integers,
-    stack: _Integers,
-    out: Bytes,
-    numerals: Bytes,
-    slots: _Integers,
+    fields: Array,
+    stack: Array,
+    out: Array,
+    numerals: Array,
+    slots: Array,
 ) -> tuple[int, int, int, int, int, int, int]:
     """Write the message to `out`, with a gap at each of `slots` for a double among `numerals`.
 
@@ -131,7 +130,7 @@ def _transcode(
     `slots` and `numerals` it used.
     """
     size = doubles = numerals_size = 0
-    at = skip_blanks(data, np.int64(0))
+    at = skip_blanks(data, 0)
     if peek(data, at) != _OPEN_OBJECT:
         return _BAD_VALUE, at, -1, schema.REQUEST, 0, 0, 0
     at += 1
@@ -175,7 +174,7 @@ def _transcode(
 
         # `size` moves past the tag only once the value turns out to be kept.
         kind, first = fields[field, KIND], peek(data, at)
-        to = put_number(out, size, np.uint64(fields[field, TAG]), np.int64(schema.VARINT))
+        to = put_number(out, size, np.uint64(fields[field, TAG]), VARINT)
         start = to + LENGTH_BYTES
         refusal = _NOT_AN_ARRAY if wants_array else _BAD_VALUE
 
@@ -206,7 +205,7 @@ def _transcode(
             )
             put_length(out, start, size)
             continue
-        literal = _meaning(automaton, np.int64(schema.LITERALS), out, start, end)
+        literal = _meaning(automaton, schema.LITERALS, out, start, end)
         if not quoted and literal == schema.NOTHING:
             break
         if kind == schema.IGNORED or (literal == schema.NULL and not quoted):

@@ -12,6 +12,8 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from numpy.typing import NDArray
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from driftgate.otlp.wire import BYTES, FIXED32, FIXED64, VARINT
+
 # Columns of FIELDS. WORDS is the state where a message's keys, or an enum's names, start.
 KIND, TAG, REPEATED, WORDS, BITS = range(5)
 # Kinds of field.
@@ -22,11 +24,10 @@ UNKNOWN_FIELD, REQUEST = 0, 1
 DEAD, LITERALS = 0, 1
 # Meanings among the literals. A key means its row in FIELDS, and an enum name its number.
 NOTHING, NULL, FALSE, TRUE, NUMBER, NOT_FINITE = range(6)
-VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 
 _TYPES = {
-    Field.TYPE_MESSAGE: (MESSAGE, DELIMITED, 0),
-    Field.TYPE_STRING: (TEXT, DELIMITED, 0),
+    Field.TYPE_MESSAGE: (MESSAGE, BYTES, 0),
+    Field.TYPE_STRING: (TEXT, BYTES, 0),
     Field.TYPE_BOOL: (BOOL, VARINT, 0),
     Field.TYPE_DOUBLE: (DOUBLE, FIXED64, 0),
     Field.TYPE_ENUM: (ENUM, VARINT, 32),
@@ -38,9 +39,9 @@ _TYPES = {
 }
 # The only bytes that are kept: a `bytesValue` is never measured.
 _IDS = {
-    "trace_id": (ID, DELIMITED, 128),
-    "span_id": (ID, DELIMITED, 64),
-    "parent_span_id": (ID, DELIMITED, 64),
+    "trace_id": (ID, BYTES, 128),
+    "span_id": (ID, BYTES, 64),
+    "parent_span_id": (ID, BYTES, 64),
 }
 _TEMPO_NAMES = {
     "resource_spans": ["batches"],

@@ -7,10 +7,9 @@ there; it never grows on the way, which is what lets the caller check for room o
 import string
 
 import numpy as np
-from numpy.typing import NDArray
 
-from driftgate.otlp.json_schema import FIXED32, FIXED64
-from driftgate.otlp.kernel import Bytes, kernel
+from driftgate.otlp.kernel import Array, inlined, kernel
+from driftgate.otlp.wire import FIXED32, FIXED64, byte
 
 END = -1
 INVALID = -1
@@ -19,7 +18,7 @@ QUOTE, BACKSLASH, MINUS, POINT, ZERO = b'"\\-.0'
 _SPACE, _PADDING, _LETTER_E, _LETTER_U = b" =eu"
 
 
-def _table(*alphabets: bytes, values: bytes = bytes(range(128))) -> NDArray[np.int16]:
+def _table(*alphabets: bytes, values: bytes = bytes(range(128))) -> Array:
     table = np.full(257, INVALID, np.int16)  # The last entry is END's.
     for alphabet in alphabets:
         table[list(alphabet)] = list(values[: len(alphabet)])
@@ -34,20 +33,20 @@ _BLANK = _table(b" \t\r\n")
 _ESCAPES = _table(b'"\\/bfnrt', values=b'"\\/\b\f\n\r\t')
 
 
-@kernel
-def peek(data: Bytes, at: int) -> int:
-    return np.int64(data[np.uint64(at)]) if np.uint64(at) < np.uint64(len(data)) else END  # type: ignore[return-value]
+@inlined
+def peek(data: Array, at: int) -> int:
+    return byte(data, at) if at < len(data) else END
 
 
-@kernel
-def skip_blanks(data: Bytes, at: int) -> int:
+@inlined
+def skip_blanks(data: Array, at: int) -> int:
     while _BLANK[peek(data, at)] != INVALID:
         at += 1
     return at
 
 
 @kernel
-def _escaped_unit(data: Bytes, at: int) -> int:
+def _escaped_unit(data: Array, at: int) -> int:
     """The UTF-16 code unit that is escaped at `at`, or INVALID."""
     if peek(data, at) != BACKSLASH or peek(data, at + 1) != _LETTER_U:
         return INVALID
@@ -61,7 +60,7 @@ def _escaped_unit(data: Bytes, at: int) -> int:
 
 
 @kernel
-def _put_utf8(out: Bytes, to: int, point: int) -> int:
+def _put_utf8(out: Array, to: int, point: int) -> int:
     trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
     out[to] = (0xFF80 >> trailing & 0xFF if trailing else 0) | point >> 6 * trailing
     for index in range(1, trailing + 1):
@@ -70,7 +69,7 @@ def _put_utf8(out: Bytes, to: int, point: int) -> int:
 
 
 @kernel
-def copy_token(data: Bytes, at: int, out: Bytes, to: int) -> tuple[int, int]:
+def copy_token(data: Array, at: int, out: Array, to: int) -> tuple[int, int]:
     """Copy a string or a bare word. Gives where it ends in `data`, and in `out` or INVALID."""
     if peek(data, at) != QUOTE:
         while _BARE[peek(data, at)] != INVALID:
@@ -79,13 +78,13 @@ def copy_token(data: Bytes, at: int, out: Bytes, to: int) -> tuple[int, int]:
         return at, to
     at += 1
     while True:
-        byte = peek(data, at)
-        if byte == QUOTE:
+        character = peek(data, at)
+        if character == QUOTE:
             return at + 1, to
-        if byte < _SPACE:
+        if character < _SPACE:
             return at, INVALID
-        if byte != BACKSLASH:
-            out[np.uint64(to)] = byte
+        if character != BACKSLASH:
+            out[np.uint64(to)] = character
             at, to = at + 1, to + 1
         elif _ESCAPES[peek(data, at + 1)] != INVALID:
             out[to] = _ESCAPES[peek(data, at + 1)]
@@ -106,7 +105,7 @@ def copy_token(data: Bytes, at: int, out: Bytes, to: int) -> tuple[int, int]:
 
 
 @kernel
-def parse_integer(text: Bytes, start: int, end: int) -> tuple[np.uint64, bool]:
+def parse_integer(text: Array, start: int, end: int) -> tuple[np.uint64, bool]:
     """The exact magnitude of a well-formed number, and whether it is whole and fits 64 bits."""
     if text[start] == MINUS:
         start += 1
@@ -142,7 +141,7 @@ def parse_integer(text: Bytes, start: int, end: int) -> tuple[np.uint64, bool]:
 
 
 @kernel
-def put_number(out: Bytes, to: int, value: np.uint64, wire_type: int) -> int:
+def put_number(out: Array, to: int, value: np.uint64, wire_type: int) -> int:
     if wire_type in (FIXED64, FIXED32):
         width = 8 if wire_type == FIXED64 else 4
         for index in range(width):
@@ -156,8 +155,8 @@ def put_number(out: Bytes, to: int, value: np.uint64, wire_type: int) -> int:
     return to + 1
 
 
-@kernel
-def put_length(out: Bytes, start: int, end: int) -> None:
+@inlined
+def put_length(out: Array, start: int, end: int) -> None:
     """Fill in the length that goes before out[start:end]."""
     for index in range(LENGTH_BYTES):
         more = 0x80 if index < LENGTH_BYTES - 1 else 0
@@ -165,7 +164,7 @@ def put_length(out: Bytes, start: int, end: int) -> None:
 
 
 @kernel
-def decode_id(out: Bytes, start: int, end: int, size: int) -> int:
+def decode_id(out: Array, start: int, end: int, size: int) -> int:
     """Decode hex or padded base64 in place, and give the new end.
 
     Anything else becomes one byte, which no id is, so that only its own span is rejected.
