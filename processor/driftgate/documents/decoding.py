@@ -1,36 +1,28 @@
 """JSON that people wrote or edited, read strictly."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from driftgate.errors import MalformedError
-
-Document = TypeVar("Document")
 
 
 def parse_json(data: bytes) -> Any:
     try:
         return msgspec.json.decode(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
-        raise MalformedError("it is not UTF-8 text") from None
+        raise MalformedError("It is not UTF-8 text.") from None
     except RecursionError:
-        raise MalformedError("it is nested too deeply") from None
+        raise MalformedError("It is nested too deeply.") from None
     except msgspec.DecodeError as error:
-        raise MalformedError(str(error) if data.strip() else "it is empty") from None
+        raise MalformedError(f"{error}." if data.strip() else "It is empty.") from None
 
 
-def decode(data: bytes, kind: type[Document]) -> Document:
-    """Refuses unknown keys: dropping a misspelt one would quietly change what is gated."""
-    written = parse_json(data)
-    try:
-        document = msgspec.convert(written, kind)
-    except msgspec.ValidationError as error:
-        raise MalformedError(str(error)) from None
+def refuse_unknown_keys(written: Any, document: object) -> None:
+    """Decoding drops a misspelt key, which would quietly change what is gated."""
     if unknown := next(_unknown_keys(written, msgspec.to_builtins(document), "$"), None):
-        raise MalformedError(f"Unknown key `{unknown}`")
-    return document
+        raise MalformedError(f"Unknown key `{unknown}`.")
 
 
 def _unknown_keys(written: Any, understood: Any, path: str) -> Iterator[str]:

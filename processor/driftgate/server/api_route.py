@@ -89,7 +89,7 @@ async def _vet_body(request: Request) -> None:
     try:
         parse_json(body)
     except MalformedError as error:
-        raise MalformedError(f"The body is not valid JSON: {error}.") from None
+        raise MalformedError(f"The body is not valid JSON. {error}") from None
 
 
 def _explain(error: RequestValidationError) -> str:

@@ -1,0 +1,3 @@
+from driftgate.cli.main import main
+
+main()

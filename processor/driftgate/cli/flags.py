@@ -1,0 +1,43 @@
+"""The flags that commands share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from driftgate.documents.requests import Selection
+
+
+def _window(name: str, metavar: str, description: str) -> Any:
+    return Option(name, metavar=metavar, help=description, rich_help_panel="Window")
+
+
+_PROJECT = Option("--project", "-p", metavar="NAME", help="As `driftgate projects` lists it.")
+
+Project = Annotated[str, _PROJECT]
+OptionalProject = Annotated[str | None, _PROJECT]
+Environment = Annotated[
+    str | None,
+    Option("--environment", metavar="NAME", help="Needed when the project has several."),
+]
+Format = Annotated[Literal["text", "json"], Option("--format", help="How to print the result.")]
+MinSamples = Annotated[
+    int | None, Option(min=1, metavar="N", help="The fewest samples that a metric needs.")
+]
+Force = Annotated[bool, Option("--force", help="Go ahead even if a gated metric would be lost.")]
+
+
+@dataclass
+class WindowFlags:
+    environment: Environment = None
+    period: Annotated[
+        str | None, _window("--period", "PERIOD", "today, week, month, all, or 15m, 6h, 3d.")
+    ] = None
+    since: Annotated[str | None, _window("--since", "TIME", "RFC 3339, or an age: 10m.")] = None
+    until: Annotated[str | None, _window("--until", "TIME", "RFC 3339, or an age: 10m.")] = None
+    service_version: Annotated[
+        str | None, _window("--service-version", "VERSION", "One service.version, or all.")
+    ] = None
+
+    def select(self, project: str | None) -> Selection:
+        return Selection(project=project, **vars(self))

@@ -1,0 +1,93 @@
+"""The commands that read a window: `snapshot`, `check`, `show` and `projects`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from driftgate.cli import flags
+from driftgate.cli.baseline_file import read_baseline, read_replaced, write_baseline
+from driftgate.cli.flags import WindowFlags
+from driftgate.cli.output import emit
+from driftgate.cli.source import SourceFlags
+from driftgate.documents.problem import as_check_result
+from driftgate.documents.requests import CheckOptions, SnapshotOptions
+from driftgate.errors import NoBaselineError
+from driftgate.report.baselines import print_pinned
+from driftgate.report.check import print_check
+from driftgate.report.figures import print_figures, print_projects
+
+
+def snapshot(
+    project: flags.Project,
+    window: WindowFlags,
+    source: SourceFlags,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write this file instead of the record."),
+    ] = None,
+    min_samples: flags.MinSamples = None,
+    force: flags.Force = False,
+    form: flags.Format = "text",
+) -> None:
+    """Pin a known-good window as the baseline (by default, the last week)."""
+    options = SnapshotOptions(
+        min_samples=min_samples,
+        force=force,
+        record=output is None,
+        replaces=read_replaced(output, force=force) if output else None,
+    )
+    with source.open() as operations:
+        pinned = operations.snapshot(window.select(project), options)
+    if output:
+        write_baseline(output, pinned.baseline)
+    emit(pinned, form, partial(print_pinned, file=output))
+
+
+def check(
+    *,
+    project: flags.OptionalProject = None,
+    window: WindowFlags,
+    source: SourceFlags,
+    baseline: Annotated[
+        Path | None,
+        Option("--baseline", "-b", metavar="FILE", help="Read this file instead of the record."),
+    ] = None,
+    tolerance: Annotated[
+        list[str] | None,
+        Option(metavar="METRIC=25%", help="Override one tolerance. May be repeated."),
+    ] = None,
+    min_samples: flags.MinSamples = None,
+    form: flags.Format = "text",
+) -> int:
+    """Compare the traffic since the pin with the baseline.
+
+    Exits 0 pass, 1 drift, 2 inconclusive, 3 source mismatch, 4 no baseline, 5 error.
+    """
+    try:
+        options = CheckOptions(
+            baseline=read_baseline(baseline) if baseline else None,
+            min_samples=min_samples,
+            tolerances=tolerance or [],
+        )
+        with source.open() as operations:
+            result = operations.check(window.select(project), options)
+    except NoBaselineError as error:
+        result = as_check_result(error)
+    emit(result, form, print_check)
+    return result.exit_code
+
+
+def show(
+    project: flags.Project, window: WindowFlags, source: SourceFlags, form: flags.Format = "text"
+) -> None:
+    """Print a window's figures (by default, the last week). Pins nothing."""
+    with source.open() as operations:
+        emit(operations.figures(window.select(project)), form, print_figures)
+
+
+def projects(source: SourceFlags, form: flags.Format = "text") -> None:
+    """List what is being received."""
+    with source.open() as operations:
+        emit(operations.projects(), form, print_projects)

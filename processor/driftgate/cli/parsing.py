@@ -1,0 +1,63 @@
+"""Two things that Typer lacks: flags shared between commands, and refusing doubtful ones."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Any
+
+import typer
+from typer.core import TyperCommand
+
+from driftgate.errors import DriftgateError
+
+
+class StrictCommand(TyperCommand):
+    """An unset CI variable must not widen a window, nor a later flag quietly beat an earlier."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            values, _, given = self.make_parser(ctx).parse_args(list(args))
+            for flag, times in Counter(given).items():
+                name, value = flag.opts[0], values.get(flag.name or "")
+                if times > 1 and not flag.multiple:
+                    raise DriftgateError(f"{name} is given more than once.")
+                for word in value if isinstance(value, list) else [value]:
+                    # Unquoted, an unset variable leaves the next flag to be read as the value.
+                    if isinstance(word, str) and (not word.strip() or word.startswith("--")):
+                        raise DriftgateError(f"{name} is empty. Is a variable unset?")
+        return super().parse_args(ctx, args)
+
+
+def add_command(
+    app: typer.Typer,
+    function: Callable[..., int | None],
+    *,
+    name: str | None = None,
+    summary: str | None = None,
+) -> None:
+    """A parameter whose type is a dataclass becomes that class's flags. Returns are exit codes."""
+    groups: dict[str, tuple[Any, list[str]]] = {}
+    flags: list[inspect.Parameter] = []
+    for parameter in inspect.signature(function).parameters.values():
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+            members = inspect.signature(parameter.annotation).parameters
+            groups[parameter.name] = (parameter.annotation, list(members))
+            flags += members.values()
+        else:
+            flags.append(parameter)
+
+    def command(**values: Any) -> int | None:
+        gathered = {
+            key: group(**{member: values.pop(member) for member in members})
+            for key, (group, members) in groups.items()
+        }
+        return function(**values, **gathered)
+
+    signature = inspect.Signature([flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags])
+    command.__signature__ = signature  # type: ignore[attr-defined]
+    command.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    register = app.command(
+        name or function.__name__, cls=StrictCommand, help=summary or inspect.getdoc(function)
+    )
+    register(command)

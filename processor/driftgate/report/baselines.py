@@ -1,0 +1,71 @@
+"""Baselines and their history, as text."""
+
+from pathlib import Path
+
+from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
+from driftgate.gate.wording import counted, moment, scope_name
+from driftgate.report import parts
+from driftgate.report.figures import print_breakdown, print_metrics
+from driftgate.report.page import Page
+
+
+def print_baseline(page: Page, baseline: Baseline) -> None:
+    parts.heading(page, baseline.source, {"Pinned": baseline.window})
+    print_metrics(page, baseline.metrics)
+    print_breakdown(page, baseline.breakdown)
+
+
+def print_pinned(page: Page, pinned: Pinned, file: Path | None = None) -> None:
+    baseline = pinned.baseline
+    parts.heading(page, baseline.source, {"Pinned": baseline.window})
+    print_metrics(page, baseline.metrics)
+    parts.section(page, "Changed from the previous baseline", pinned.changes)
+    parts.section(page, "Notes", pinned.notes)
+    gated = counted(sum(figure.gated for figure in baseline.metrics.values()), "gated metric")
+    where = f"written to {file}" if file else f"recorded as revision {pinned.revision}"
+    page.line()
+    page.line(("PINNED", "green"), f": {gated}, {where}.")
+
+
+def print_records(page: Page, records: list[Revision]) -> None:
+    if not records:
+        page.line("No baseline is recorded. Pin one with `driftgate snapshot -p PROJECT`.")
+        return
+    rows = [
+        (
+            record.project,
+            parts.environment(record.environment),
+            moment(record.recorded_at),
+            str(record.revision),
+            str(record.gated_metrics),
+            str(record.cases),
+        )
+        for record in records
+    ]
+    headings = ("project", "environment", "recorded", "revision", "metrics", "cases")
+    page.table(headings, rows, numeric=range(3, 6))
+
+
+def print_history(page: Page, history: list[Revision]) -> None:
+    rows = [
+        (
+            str(entry.revision),
+            entry.action,
+            moment(entry.recorded_at),
+            parts.versions(entry.window.service_versions if entry.window else []),
+            str(entry.gated_metrics),
+            str(entry.cases),
+        )
+        for entry in history
+    ]
+    headings = ("revision", "action", "recorded", "versions", "metrics", "cases")
+    page.table(headings, rows, numeric=range(4, 6))
+    parts.section(page, "Notes", (f"{one.revision}: {one.note}" for one in history if one.note))
+
+
+def print_deleted(page: Page, deleted: Deleted) -> None:
+    scope = scope_name(deleted.project, deleted.environment)
+    if deleted.existed:
+        page.line(f"Deleted the baseline of {scope}. `driftgate baseline restore` brings it back.")
+    else:
+        page.line(f"No baseline was recorded for {scope}, so nothing was deleted.")

@@ -1,0 +1,88 @@
+"""A check's result as text: the evidence first, and the verdict on the last line."""
+
+from driftgate.documents.result import CheckResult, Finding, RowFinding, Tolerance
+from driftgate.report import parts
+from driftgate.report.page import Cell, Page
+
+_HEADINGS = ("pinned", "current", "delta", "tolerance", "samples", "status")
+_NUMERIC = range(1, 6)
+_STYLES = {"pass": "green", "ok": "green", "drift": "bold red", "error": "bold red"}
+_UNDECIDED = "yellow"
+
+
+def print_check(page: Page, result: CheckResult) -> None:
+    parts.heading(page, result.source, {"Pinned": result.baseline_window, "Current": result.window})
+    if result.findings:
+        page.line()
+        rows = [[finding.metric, *_cells(finding)] for finding in result.findings]
+        page.table(("metric", *_HEADINGS), rows, numeric=_NUMERIC)
+    _print_breakdown(page, result.breakdown)
+    parts.section(page, "Why", _reasons(result))
+    parts.section(page, "Not gated", (f"{name}: {why}" for name, why in result.not_gated.items()))
+    parts.section(page, "Notes", result.notes)
+    if result.source or result.findings or result.notes:
+        page.line()
+    verdict = f"{result.verdict.replace('_', ' ').upper()} (exit {result.exit_code})"
+    page.line((verdict, _STYLES.get(result.verdict, _UNDECIDED)), f": {result.summary}")
+
+
+def _print_breakdown(page: Page, breakdown: list[RowFinding]) -> None:
+    """Every row that blocks, then the largest movers. The undecided are only named."""
+    blocking = [row for row in breakdown if row.blocks and row.status != "ok"]
+    moved = [row for row in breakdown if not row.blocks and row.status == "drift"]
+    moved.sort(key=lambda row: -abs(row.delta or 0) * row.current_samples)
+    groups: dict[tuple[str, str], list[RowFinding]] = {}
+    for row in blocking + moved[: parts.MOST_ROWS]:
+        groups.setdefault((row.dimension, row.name), []).append(row)
+    for (dimension, name), rows in groups.items():
+        page.line()
+        page.line((f"{dimension.capitalize()} ", "bold"), name)
+        cells = [[row.metric, *_cells(row)] for row in rows]
+        page.table(("metric", *_HEADINGS), cells, numeric=_NUMERIC)
+    parts.hidden_rows(page, len(moved) - parts.MOST_ROWS)
+
+    undecided = {
+        f"{row.dimension} {row.name}: {row.status}": None
+        for row in breakdown
+        if not row.blocks and row.status not in ("ok", "drift")
+    }
+    parts.section(page, "Not compared, and not blocking", list(undecided)[: parts.MOST_ROWS])
+    parts.hidden_rows(page, len(undecided) - parts.MOST_ROWS)
+
+
+def _reasons(result: CheckResult) -> list[str]:
+    """Why each was not compared; the summary explains drift. A shared reason is said once."""
+    subjects: dict[str, list[str]] = {}
+    for finding in result.findings:
+        if finding.reason and finding.status != "drift":
+            subjects.setdefault(finding.reason, []).append(finding.metric)
+    for row in result.breakdown:
+        if row.reason and row.blocks and row.status != "drift":
+            subjects.setdefault(row.reason, []).append(f"{row.metric} of {row.name}")
+    return [f"{', '.join(names)}: {reason}" for reason, names in subjects.items()]
+
+
+def _cells(finding: Finding) -> list[Cell]:
+    return [
+        parts.value(finding.baseline, finding.unit),
+        parts.value(finding.current, finding.unit),
+        _delta(finding),
+        _tolerance(finding.tolerance, finding.unit),
+        f"{finding.baseline_samples:,} / {finding.current_samples:,}",
+        (finding.status, _STYLES.get(finding.status, _UNDECIDED)),
+    ]
+
+
+def _delta(finding: Finding) -> str:
+    if finding.unit == "rate" and finding.baseline is not None and finding.current is not None:
+        return f"{(finding.current - finding.baseline) * 100:+.2f}pt"
+    return parts.NOTHING if finding.delta is None else f"{finding.delta:+.1%}"
+
+
+def _tolerance(tolerance: Tolerance, unit: str) -> str:
+    limits = []
+    if (absolute := tolerance.absolute) is not None:
+        limits.append(f"{absolute * 100:g}pt" if unit == "rate" else parts.value(absolute, unit))
+    if tolerance.relative is not None:
+        limits.append(f"{tolerance.relative * 100:g}%")
+    return ("±" if tolerance.direction == "both" else "+") + " or ".join(limits)
