@@ -53,7 +53,7 @@ def check_traffic(
         unusable = _why_stale(traffic, stretch, selection, now)
         if selection.environment is None and (others := traffic.other_environments(stretch)):
             note = (
-                f"Only {traffic.name} was judged. Other environments have spans: {listed(others)}."
+                f"Only {traffic.name} was judged, and not its spans in {listed(others)}."
             )
             figures = replace(figures, notes=[*figures.notes, note])
     return compare(baseline, figures, policy, unusable=unusable)
