@@ -14,7 +14,7 @@ from driftgate.cli.source import SourceFlags
 from driftgate.report import baselines as report
 from driftgate.report.page import Page
 
-_REVISION = Option("--revision", min=1, metavar="N", help="As `baseline history` lists it.")
+_REVISION = Option("--revision", metavar="N", help="As `baseline history` lists it.")
 
 
 def list_records(source: SourceFlags, form: flags.Format = "text") -> None:

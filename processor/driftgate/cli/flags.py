@@ -22,7 +22,7 @@ Environment = Annotated[
 ]
 Format = Annotated[Literal["text", "json"], Option("--format", help="How to print the result.")]
 MinSamples = Annotated[
-    int | None, Option(min=1, metavar="N", help="The fewest samples that a metric needs.")
+    int | None, Option(metavar="N", help="The fewest samples that a metric needs.")
 ]
 Force = Annotated[bool, Option("--force", help="Go ahead even if a gated metric would be lost.")]
 
