@@ -1,1 +1,55 @@
-"""Fixtures that every test may use."""
+"""The product's own parts, on one temporary store and one clock. Override `settings` to vary it."""
+
+from contextlib import closing
+
+import pytest
+
+from driftgate.config import Settings
+from driftgate.server.run import Server
+from driftgate.service.ingest import Ingest
+from driftgate.service.service import Service
+from driftgate.service.upkeep import Upkeep
+from driftgate.store.database import Database
+from tests.support.clock import FakeClock
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def store(tmp_path):
+    return str(tmp_path / "store.db")
+
+
+@pytest.fixture
+def settings(store):
+    return Settings(store=store, grpc="127.0.0.1:0", http="127.0.0.1:0")
+
+
+@pytest.fixture
+def database(settings):
+    with closing(Database(settings.store, create=True)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def ingest(database, settings, clock):
+    return Ingest(database, settings, clock)
+
+
+@pytest.fixture
+def upkeep(database, settings, clock):
+    return Upkeep(database, settings, clock)
+
+
+@pytest.fixture
+def service(database, settings, clock):
+    return Service(database, settings, clock)
+
+
+@pytest.fixture
+def server(settings, clock):
+    with Server(settings, clock) as running:
+        yield running

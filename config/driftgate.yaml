@@ -1,0 +1,42 @@
+# driftgate's settings: `driftgate serve --config config/driftgate.yaml`.
+# None is needed. The values that are not commented out are the defaults.
+# A flag beats its DRIFTGATE_* variable, which beats this file. An unknown key is an error.
+
+# An SQLite file, or postgresql://user@host:5432/name.
+store: ./driftgate.db
+
+# A Collector listens on these same ports. Beside one, use 14317 and 14318, as collector.yaml expects.
+grpc: 127.0.0.1:4317
+http: 127.0.0.1:4318
+
+# This server's identity in baselines. Without it, that is the URL that each caller uses.
+# public_url: https://driftgate.example.com
+
+# How long sketches are kept. Baselines never expire.
+retention: 35d
+
+# The resource attributes that name a span's project: the first entry that is complete.
+project_attributes:
+  - driftgate.project
+  - service.namespace/service.name
+  - service.name
+
+# Paths and span names that are not requests. A list here replaces the built-in one, which has
+# /health, /healthz, /livez, /readyz, /ping, /metrics, gRPC health checks and their like.
+# health_probes: [/healthz, /internal/status]
+
+policy:
+  # A metric with fewer samples is not compared.
+  min_samples: 20
+
+  # A share (25%), an amount (50ms, 2pt), or both, of which the larger holds; then `worse` to let
+  # improvements pass. `off` stops gating a metric, and `on` gates one that is only shown.
+  tolerances:
+    # latency_p95_ms: 30%, 50ms, worse
+    # latency_p99_ms: on
+
+  # The same keys, for one project.
+  projects:
+    # checkout:
+    #   tolerances:
+    #     error_rate: 0.5pt

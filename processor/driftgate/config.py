@@ -1,0 +1,102 @@
+"""The config file. config/driftgate.yaml explains every key."""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import AfterValidator, BeforeValidator, ValidationError
+from pydantic_core import ErrorDetails
+
+from driftgate.clock import DAY, HOUR
+from driftgate.errors import DriftgateError
+from driftgate.gate.periods import parse_length
+from driftgate.gate.policy import PolicyConfig
+from driftgate.gate.source import normalise_url
+from driftgate.measure.settings import MeasureSettings, Name
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and int(port) < 65536):
+        raise ValueError(f"give HOST:PORT, such as 127.0.0.1:4317, not {address!r}")
+    return host.strip("[]"), int(port)
+
+
+def _address(address: str) -> str:
+    split_address(address)
+    return address
+
+
+def _url(url: str) -> str:
+    try:
+        return normalise_url(url)
+    except DriftgateError as error:
+        raise ValueError(str(error)) from None
+
+
+def _retention(text: object) -> int:
+    length = parse_length(str(text))
+    if length is None or not HOUR <= length <= 3650 * DAY:
+        raise ValueError(f"give a length from 1h to 3650d, such as 35d, not {text!r}")
+    return length
+
+
+Address = Annotated[str, AfterValidator(_address)]
+
+
+class Settings(MeasureSettings):
+    store: Name = "./driftgate.db"
+    grpc: Address = "127.0.0.1:4317"
+    http: Address = "127.0.0.1:4318"
+    public_url: Annotated[str, AfterValidator(_url)] | None = None
+    retention: Annotated[int, BeforeValidator(_retention)] = 35 * DAY
+    policy: PolicyConfig = PolicyConfig()
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """YAML would keep the last of two equal keys, and drop the first without a word."""
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+            seen.add(str(key.value))
+        # A heading with everything under it commented out sets nothing.
+        return {k: v for k, v in super().construct_mapping(node, deep).items() if v is not None}
+
+
+def load_settings(path: Path | None, **overrides: str) -> Settings:
+    written = _read(path) if path else {}
+    try:
+        return Settings.model_validate(written | overrides)
+    except ValidationError as error:
+        faults = "; ".join(map(_explain, error.errors()))
+        raise DriftgateError(f"Bad settings{f' in {path}' if path else ''}: {faults}.") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        written = yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise DriftgateError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        # Not the whole message, which quotes the line, and a line may hold a secret.
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise DriftgateError(f"{path}{line} is not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        cause = str(error).partition("\n")[0]
+        raise DriftgateError(f"{path} is not YAML in UTF-8: {cause}.") from None
+    if not isinstance(written, dict | None):
+        raise DriftgateError(f"{path} must hold settings, each as `key: value`.")
+    return written or {}
+
+
+def _explain(fault: ErrorDetails) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] != "extra_forbidden":
+        return f"{key}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}"
+    schema = Settings.model_json_schema()
+    known = {name for part in (schema, *schema["$defs"].values()) for name in part["properties"]}
+    guesses = get_close_matches(str(fault["loc"][-1]), known - {fault["loc"][-1]}, n=1)
+    return f"unknown key {key}" + (f" (did you mean {guesses[0]}?)" if guesses else "")

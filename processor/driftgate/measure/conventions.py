@@ -1,0 +1,241 @@
+"""What instrumentation libraries put on the wire, as data. A new library is an entry here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from driftgate.measure.rows import LLM, REQUEST, STT, TOOL, TTS, TURN
+
+_MS_PER_SECOND = 1000.0
+
+LABELS = {
+    "operation": ["gen_ai.operation.name", "llm.request.type"],
+    "role": ["openinference.span.kind", "traceloop.span.kind"],
+    "request_model": ["gen_ai.request.model", "llm.request.model_name", "ai.model.id"],
+    "response_model": [
+        "gen_ai.response.model",
+        "ai.response.model",
+        "llm.model_name",
+        "embedding.model_name",
+    ],
+    "provider": [
+        "gen_ai.provider.name",
+        "gen_ai.system",
+        "llm.provider",
+        "llm.system",
+        "ai.model.provider",
+    ],
+    "agent": ["gen_ai.agent.name", "ai.telemetry.functionId"],
+    "tool": ["gen_ai.tool.name", "tool.name", "ai.toolCall.name", "lk.function_tool.name"],
+}
+
+FLAGS = {
+    "user_turn": ["lk.generation_id", "lk.user_input", "lk.pii.user_input"],
+    "follow_up": ["lk.parent_generation_id"],
+    "realtime": ["lk.realtime_model_metrics"],
+}
+
+PATHS = {"probe": ["http.route", "url.path", "http.target"]}
+
+
+def _counts(*keys: str) -> dict[str, float]:
+    return dict.fromkeys(keys, 1.0)
+
+
+# One number often stands under several keys: the first one found is taken, never their sum.
+NUMBERS = {
+    "input": _counts(
+        "gen_ai.usage.input_tokens",
+        "gen_ai.usage.prompt_tokens",
+        "llm.token_count.prompt",
+        "ai.usage.inputTokens",
+        "ai.usage.promptTokens",
+        "ai.usage.tokens",
+    ),
+    "output": _counts(
+        "gen_ai.usage.output_tokens",
+        "gen_ai.usage.completion_tokens",
+        "llm.token_count.completion",
+        "ai.usage.outputTokens",
+        "ai.usage.completionTokens",
+    ),
+    "cache_read": _counts(
+        "gen_ai.usage.cache_read.input_tokens",
+        "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.input_cached_tokens",
+        "gen_ai.usage.details.cache_read_tokens",
+        "gen_ai.usage.details.cache_read_input_tokens",
+        "llm.token_count.prompt_details.cache_read",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
+        "ai.usage.cachedInputTokens",
+    ),
+    "cache_write": _counts(
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.details.cache_write_tokens",
+        "gen_ai.usage.details.cache_creation_input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
+    ),
+    "audio_input": _counts(
+        "gen_ai.usage.audio.input_tokens",
+        "gen_ai.usage.input_audio_tokens",
+        "gen_ai.usage.details.input_audio_tokens",
+        "llm.token_count.prompt_details.audio",
+    ),
+    "audio_output": _counts(
+        "gen_ai.usage.audio.output_tokens",
+        "gen_ai.usage.output_audio_tokens",
+        "gen_ai.usage.details.output_audio_tokens",
+        "llm.token_count.completion_details.audio",
+    ),
+    "audio_cache_read": _counts("gen_ai.usage.audio.cache_read.input_tokens"),
+    "characters": _counts("metrics.character_count"),
+    "audio_seconds": _counts("metrics.audio_seconds"),
+    "first_token_ms": {
+        "gen_ai.response.time_to_first_chunk": _MS_PER_SECOND,
+        "gen_ai.client.operation.time_to_first_chunk": _MS_PER_SECOND,
+        "ai.response.msToFirstChunk": 1.0,
+        "metrics.ttfb": _MS_PER_SECOND,
+    },
+    "transcription_ms": {"lk.transcription_delay": _MS_PER_SECOND},
+    "response_ms": {
+        "turn.user_bot_latency_seconds": _MS_PER_SECOND,
+        "lk.e2e_latency": _MS_PER_SECOND,
+    },
+    "reported_cost": _counts("operation.cost", "llm.cost.total", "gen_ai.usage.cost"),
+    "tool_failed": _counts("lk.function_tool.is_error"),
+}
+
+TEXTS = {
+    "response_id": ["gen_ai.response.id", "ai.response.id"],
+    "reply": ["output.value"],  # only for an id at the head of its JSON
+    "json": [
+        "lk.llm_metrics",
+        "lk.tts_metrics",
+        "lk.realtime_model_metrics",
+        "llm.invocation_parameters",
+        "embedding.invocation_parameters",
+    ],
+}
+
+EVENTS = {
+    "first_token_at": [
+        "gen_ai.content.completion.chunk",
+        "llm.content.completion.chunk",
+        "First Token Stream Event",
+        "ai.stream.firstChunk",
+    ]
+}
+
+
+@dataclass(frozen=True)
+class JsonFields:
+    """Dotted paths into a span's JSON attribute. Reading it costs Python work for that span."""
+
+    labels: Mapping[str, str]
+    numbers: Mapping[str, tuple[str, float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Gives `flags` to a span whose facts each match a regular expression in full.
+
+    The facts are the labels and flags above, and `scope`, `name`, `kind` and `root`. One that a
+    span lacks is the empty string.
+    """
+
+    flags: int
+    when: Mapping[str, str]
+    json: JsonFields | None = None
+    input_excludes_cache: bool = False
+
+
+_ANY, _NONE = ".+", ""
+_LIVEKIT, _PIPECAT = r"livekit[-.]agents.*", r"pipecat(\..*)?"
+_LIVEKIT_MODEL = {"request_model": "metadata.model_name", "provider": "metadata.model_provider"}
+_LIVEKIT_LLM = JsonFields(
+    _LIVEKIT_MODEL,
+    {
+        "first_token_ms": ("ttft", _MS_PER_SECOND),
+        "input": ("prompt_tokens", 1),
+        "output": ("completion_tokens", 1),
+        "cache_read": ("prompt_cached_tokens", 1),
+        "cache_write": ("cache_creation_tokens", 1),
+    },
+)
+_LIVEKIT_REALTIME = JsonFields(
+    _LIVEKIT_MODEL,
+    {
+        "first_token_ms": ("ttft", _MS_PER_SECOND),
+        "input": ("input_tokens", 1),
+        "output": ("output_tokens", 1),
+        "cache_read": ("input_token_details.cached_tokens", 1),
+        "audio_input": ("input_token_details.audio_tokens", 1),
+        "audio_output": ("output_token_details.audio_tokens", 1),
+        "audio_cache_read": ("input_token_details.cached_tokens_details.audio_tokens", 1),
+    },
+)
+_LIVEKIT_TTS = JsonFields(
+    _LIVEKIT_MODEL,
+    {
+        "first_token_ms": ("ttfb", _MS_PER_SECOND),
+        "characters": ("characters_count", 1),
+        "audio_seconds": ("audio_duration", 1),
+        "input": ("input_tokens", 1),
+        "output": ("output_tokens", 1),
+    },
+)
+
+# The first rule that matches says what a span does. Runs and steps match none, so the tokens that
+# they repeat from their calls are never read.
+ROLES = (
+    Rule(LLM, {"scope": _LIVEKIT, "name": "llm_request"}, _LIVEKIT_LLM),
+    Rule(LLM, {"scope": _LIVEKIT, "realtime": _ANY}, _LIVEKIT_REALTIME),
+    Rule(TTS, {"scope": _LIVEKIT, "name": "tts_request"}, _LIVEKIT_TTS),
+    Rule(STT, {"scope": _LIVEKIT, "name": "user_turn"}),
+    Rule(TOOL, {"scope": _LIVEKIT, "name": "function_tool"}),
+    Rule(0, {"scope": _LIVEKIT}),
+    Rule(
+        LLM,
+        {"scope": _PIPECAT, "operation": "chat", "provider": "(?i)anthropic"},
+        input_excludes_cache=True,
+    ),
+    Rule(LLM, {"scope": _PIPECAT, "name": "llm_response"}),
+    Rule(LLM, {"name": r"ai\.\w+\.do(Generate|Stream|Embed)( .*)?"}),
+    Rule(
+        LLM,
+        {"role": "LLM|EMBEDDING", "request_model": _NONE, "response_model": _NONE},
+        JsonFields({"request_model": "model"}),
+    ),
+    Rule(LLM, {"role": "LLM|EMBEDDING"}),
+    Rule(TOOL, {"role": "TOOL|tool"}),
+    Rule(0, {"role": "CHAIN|AGENT|workflow|agent"}),
+    Rule(LLM, {"operation": "chat|generate_content|(text_)?completion|embeddings?"}),
+    Rule(STT, {"operation": "stt"}),
+    Rule(TTS, {"operation": "tts"}),
+    Rule(TOOL, {"operation": "execute_tool|", "tool": _ANY}),
+    Rule(TOOL, {"operation": "execute_tool"}),
+    Rule(0, {"name": r"ai\..*"}),
+    # The GenAI conventions, from before they had an operation name.
+    Rule(
+        LLM,
+        {"operation": _NONE, "request_model": _ANY, "agent": _NONE, "kind": "client|internal"},
+    ),
+)
+
+# The first rule that matches says whether a span is a request.
+REQUESTS = (
+    Rule(
+        REQUEST | TURN,
+        {"scope": _LIVEKIT, "name": "agent_turn", "user_turn": _ANY, "follow_up": _NONE},
+    ),
+    Rule(REQUEST | TURN, {"scope": _PIPECAT, "name": "turn"}),
+    Rule(0, {"scope": f"{_LIVEKIT}|{_PIPECAT}"}),
+    Rule(0, {"probe": _ANY}),
+    Rule(REQUEST, {"root": _ANY}),
+    Rule(REQUEST, {"kind": "server|consumer"}),
+)
+
+TRUSTED_SCOPES = (r"com\.anthropic\.sdk\..*", r"opentelemetry\.instrumentation\.genai\..*")
+"""Whose numbers win when copies of a call disagree: those closest to the provider, best first."""

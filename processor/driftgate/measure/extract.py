@@ -1,0 +1,207 @@
+"""The kernel that turns span columns into rows, by their shapes' plans."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
+
+from driftgate.clock import MINUTE
+from driftgate.measure import plans as plan_column
+from driftgate.measure.rows import CALL, CUSTOM, FAILED, STT, TOOL, TURN, USAGE
+from driftgate.measure.sampling import adjusted_count
+from driftgate.otlp.kernel import Array, inlined, kernel
+from driftgate.otlp.keys import (
+    ABSENT,
+    DROPPED_EVENTS,
+    END,
+    PARENT_ID,
+    SHAPE,
+    SPAN_ID,
+    START,
+    STATUS,
+    TRACE_HIGH,
+    TRACE_LOW,
+    TRACE_STATE,
+)
+from driftgate.otlp.wire import byte, hash_bytes, mix, unpack
+
+MAX_CLOCK_LEAD = 5 * MINUTE
+
+REASONS = ("bad_id", "bad_time", "future", "too_old", "limit")
+_BAD_ID, _BAD_TIME, _FUTURE, _TOO_OLD, _LIMIT = range(len(REASONS))
+_ACCEPTED = -1
+
+_STATUS_ERROR = 2
+_NS_PER_MS = 1e6
+_LARGEST = 1e15  # Beyond this a value is garbage, and its square could overflow a sum.
+_INPUT, _CACHE_READ, _CACHE_WRITE = map(USAGE.index, ("input", "cache_read", "cache_write"))
+_USAGE_CLASSES = len(USAGE)
+_JSON_ID = tuple(b'{"id":"')
+_QUOTE, _SPACE = b'" '
+
+
+class Columns(NamedTuple):
+    """Where the key table put what the kernel reads. `input` is the first of USAGE, in order."""
+
+    input: int
+    first_token_ms: int
+    first_token_at: int
+    transcription_ms: int
+    response_ms: int
+    reported_cost: int
+    tool_failed: int
+    response_id: int
+    reply: int
+
+
+_LAYOUT_WIDTH = len(Columns._fields)
+
+
+@inlined
+def _rejection(row: Array, plan: Array, now: int, oldest: int) -> int:
+    if row[SPAN_ID] == 0 or row[TRACE_HIGH] | row[TRACE_LOW] == 0:
+        return _BAD_ID
+    # Times are unsigned, so one that reads as negative is centuries ahead.
+    if row[START] <= 0 or 0 <= row[END] < row[START]:
+        return _BAD_TIME
+    if row[END] < 0 or row[END] > now + MAX_CLOCK_LEAD:
+        return _FUTURE
+    if row[END] < oldest:
+        return _TOO_OLD
+    return _LIMIT if plan[plan_column.REFUSED] else _ACCEPTED
+
+
+@inlined
+def _positive(value: float) -> float:
+    """Libraries write 0 or -1 for a time that they did not measure."""
+    return value if 0 < value < _LARGEST else np.nan
+
+
+@inlined
+def _fill(
+    rows: Array, at: int, fingerprint: int, label: int, end: int, value: float, weight: float
+) -> None:
+    rows[at]["fingerprint"] = fingerprint
+    rows[at]["label"] = label
+    rows[at]["end"] = end
+    rows[at]["value"] = value
+    rows[at]["weight"] = weight
+
+
+@kernel
+def _leading_id(data: Array, at: int, end: int) -> tuple[int, int]:
+    """Where the string lies that opens a JSON object as its `id`."""
+    for expected in _JSON_ID:
+        at += at < end and byte(data, at) == _SPACE
+        if at == end or byte(data, at) != expected:
+            return 0, 0
+        at += 1
+    stop = at
+    while stop < end and byte(data, stop) != _QUOTE:
+        stop += 1
+    return (at, stop) if stop < end else (0, 0)
+
+
+@inlined
+def _fill_usage(usage: Array, numbers: Array, first: int, input_excludes_cache: int) -> None:
+    used = 0.0
+    for index in range(_USAGE_CLASSES):
+        count = numbers[first + index]
+        usage[index] = count if 0 < count < _LARGEST else 0
+        used += usage[index]
+    cached = usage[_CACHE_READ] + usage[_CACHE_WRITE]
+    if input_excludes_cache or cached > usage[_INPUT]:
+        usage[_INPUT] += cached
+    if used == 0:  # No call is free of tokens: all zeros means that usage went unreported.
+        for index in range(_USAGE_CLASSES):
+            usage[index] = np.nan
+
+
+@inlined
+def _fill_call(
+    calls: Array, at: int, data: Array, row: Array, numbers: Array, plan: Array, where: Columns
+) -> None:
+    call = calls[at]
+    call["start"] = row[START]
+    call["duration_ms"] = (row[END] - row[START]) / _NS_PER_MS
+    call["span_id"] = mix(0, row[SPAN_ID])
+    call["parent_id"] = mix(0, row[PARENT_ID])
+    start, end = unpack(max(row[where.response_id], 0))
+    if start == end and row[where.reply] != ABSENT:
+        start, end = unpack(row[where.reply])
+        start, end = _leading_id(data, start, end)
+    call["response_id"] = hash_bytes(0, data, start, end) if start < end else 0
+
+    first_token = numbers[where.first_token_ms]
+    if np.isnan(first_token) and plan[plan_column.FLAGS] & STT:
+        first_token = numbers[where.transcription_ms]
+    # An SDK that drops events drops the oldest, so the earliest one left is not the first token.
+    if np.isnan(first_token) and row[where.first_token_at] != ABSENT and not row[DROPPED_EVENTS]:
+        first_token = (row[where.first_token_at] - row[START]) / _NS_PER_MS
+    call["first_token_ms"] = _positive(first_token)
+    # Some gateways report a cost of 0 for a model that they cannot price.
+    call["reported_cost"] = _positive(numbers[where.reported_cost])
+    _fill_usage(call["usage"], numbers, where.input, plan[plan_column.INPUT_EXCLUDES_CACHE])
+    call["unused"] = 0
+
+
+@kernel
+def extract(
+    data: Array,
+    columns: Array,
+    plans: Array,
+    layout: Array,
+    now: int,
+    oldest: int,
+    samples: Array,
+    calls: Array,
+    rejected: Array,
+) -> tuple[int, int, int, int]:
+    """Returns how many samples, calls and accepted spans there are, and a hash of all the ids.
+
+    `layout` is a `Columns`, then each user-defined metric's column (0 for the span's duration).
+    """
+    where = Columns(*to_fixed_tuple(layout, _LAYOUT_WIDTH))
+    all_numbers = columns.view(np.float64)
+    sample_count = call_count = accepted = digest = 0
+    for index in range(len(columns)):
+        row, numbers = columns[index], all_numbers[index]
+        plan = plans[row[SHAPE]]
+        trace = mix(mix(plan[plan_column.SALT], row[TRACE_HIGH]), row[TRACE_LOW])
+        fingerprint = mix(trace, row[SPAN_ID])
+        digest = mix(digest, fingerprint)
+        reason = _rejection(row, plan, now, oldest)
+        if reason != _ACCEPTED:
+            rejected[row[SHAPE], reason] += 1
+            continue
+        accepted += 1
+
+        flags, label = plan[plan_column.FLAGS], plan[plan_column.LABEL]
+        if row[STATUS] == _STATUS_ERROR or (flags & TOOL and numbers[where.tool_failed] > 0):
+            flags |= FAILED
+        end, duration = min(row[END], now), (row[END] - row[START]) / _NS_PER_MS
+        value = _positive(numbers[where.response_ms]) if flags & TURN else duration
+        state, state_end = unpack(row[TRACE_STATE])
+        weight = adjusted_count(data, state, state_end) if state < state_end else 1.0
+        if flags & CALL:
+            _fill(calls, call_count, fingerprint, label, end, value, weight)
+            _fill_call(calls, call_count, data, row, numbers, plan, where)
+            calls[call_count]["flags"] = flags
+            calls[call_count]["received"] = now
+            call_count += 1
+        else:
+            _fill(samples, sample_count, fingerprint, label, end, value, weight)
+            samples[sample_count]["flags"] = flags
+            sample_count += 1
+
+        for metric in range(len(layout) - len(where)):
+            label, column = plan[plan_column.CUSTOM_LABELS + metric], layout[len(where) + metric]
+            value = numbers[abs(column)] if column else duration
+            value = value if abs(value) < _LARGEST else np.nan
+            # A negative column marks a metric of any span, which none is expected to report.
+            if not label or (flags & FAILED and not column) or (column < 0 and np.isnan(value)):
+                continue
+            _fill(samples, sample_count, mix(fingerprint, metric), label, end, value, weight)
+            samples[sample_count]["flags"] = CUSTOM
+            sample_count += 1
+    return sample_count, call_count, accepted, digest

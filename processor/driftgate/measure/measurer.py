@@ -1,0 +1,193 @@
+"""An export request as rows. Python runs once for each new shape, and for spans that carry JSON."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from driftgate.clock import HOUR
+from driftgate.measure import conventions
+from driftgate.measure.extract import REASONS, Columns, extract
+from driftgate.measure.plans import Plan, Planner
+from driftgate.measure.quotas import Quotas
+from driftgate.measure.rows import CALL_SAMPLE, SAMPLE, Rows
+from driftgate.measure.settings import MeasureSettings
+from driftgate.otlp import keys
+from driftgate.otlp.keys import ABSENT, KeyTable, Wanted
+from driftgate.otlp.scan import Spans, scan
+
+_KINDS = {2: "server", 3: "client", 4: "producer", 5: "consumer"}
+_MAX_PLANS = 30_000
+_MAX_VARIANTS = 64
+_PLAN_LIFETIME = HOUR  # After it, names that the store has let go are free again.
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: Rows
+    plans: list[Plan]
+    digest: int
+    """A hash of the spans' ids, which a retry shares however it is encoded."""
+    accepted: int
+    rejected: Counter[tuple[str, str, str]]
+    """By project, environment and reason."""
+
+
+def _wanted(settings: MeasureSettings) -> Wanted:
+    numbers = dict(conventions.NUMBERS)
+    if settings.cost_attribute:
+        numbers["reported_cost"] = {settings.cost_attribute: 1.0} | numbers["reported_cost"]
+    for name, metric in settings.metrics.items():
+        if metric.attribute:
+            numbers[f"metric {name}"] = {metric.attribute: 1.0}
+    project_keys = [key for keys in settings.project_attributes for key in keys.split("/")]
+    return Wanted(
+        resource={
+            "environment": ["deployment.environment.name", "deployment.environment"],
+            "version": ["service.version"],
+            **{f"resource {key}": [key] for key in project_keys},
+        },
+        labels=conventions.LABELS,
+        flags=conventions.FLAGS,
+        paths=conventions.PATHS,
+        known_paths=settings.health_probes,
+        numbers=numbers,
+        texts=conventions.TEXTS,
+        events=conventions.EVENTS,
+    )
+
+
+def _at_path(document: Any, path: str) -> Any:
+    for key in path.split("."):
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+class Measurer:
+    """Safe to share between threads."""
+
+    def __init__(self, settings: MeasureSettings, load_quotas: Callable[[], Quotas]) -> None:
+        self._settings = settings
+        self._load_quotas = load_quotas
+        self._wanted = _wanted(settings)
+        self._table = KeyTable(self._wanted)
+        columns = self._table.columns
+        custom = [
+            columns.get(f"metric {name}", 0) * (1 if metric.span else -1)
+            for name, metric in settings.metrics.items()
+        ]
+        self._layout = np.array([*(columns[name] for name in Columns._fields), *custom])
+        self._planning = threading.Lock()
+        self._planner: Planner | None = None
+        self._plans: dict[int, Plan] = {}
+        self._stale_at = 0
+
+    def measure(self, request: bytes, now: int, oldest: int) -> Batch:
+        spans = scan(request, self._table)
+        plans = self._plans_for(spans, now)
+        if any(plan.json for plan in plans):
+            self._read_json(spans, plans, now)
+
+        count = len(spans.columns)
+        width = -1 if plans else 0
+        table = np.frombuffer(b"".join([plan.row for plan in plans]), np.int64)
+        samples = np.empty(count * (1 + len(self._settings.metrics)), SAMPLE)
+        calls = np.empty(count, CALL_SAMPLE)
+        counts = np.zeros((len(plans), len(REASONS)), np.int64)
+        sample_count, call_count, accepted, digest = extract(
+            spans.data,
+            spans.columns,
+            table.reshape(len(plans), width),
+            self._layout,
+            now,
+            oldest,
+            samples,
+            calls,
+            counts,
+        )
+        rejected: Counter[tuple[str, str, str]] = Counter()
+        if accepted < count:
+            for shape, column in np.argwhere(counts).tolist():
+                plan, reason = plans[shape], REASONS[column]
+                reason = f"too_many_{plan.refusal}" if reason == "limit" else reason
+                rejected[*plan.scope, reason] += int(counts[shape, column])
+        rows = Rows(samples[:sample_count], calls[:call_count])
+        return Batch(rows, plans, digest, accepted, rejected)
+
+    def _plans_for(self, spans: Spans, now: int) -> list[Plan]:
+        if now >= self._stale_at:
+            self._planner, self._plans, self._stale_at = None, {}, now + _PLAN_LIFETIME
+        shapes = spans.shapes.tolist()
+        with suppress(KeyError):
+            return [self._plans[shape] for shape in shapes]
+        plans = []
+        for shape, example in zip(shapes, spans.examples.tolist(), strict=True):
+            if (plan := self._plans.get(shape)) is None:
+                row = spans.columns[example].tolist()
+                plan = self._plan(self._facts(spans, row), row[keys.END], now)
+                if len(self._plans) >= _MAX_PLANS:
+                    self._plans = {}
+                self._plans[shape] = plan
+            plans.append(plan)
+        return plans
+
+    def _plan(self, facts: dict[str, str], end: int, now: int) -> Plan:
+        with self._planning:
+            self._planner = planner = self._planner or Planner(self._settings, self._load_quotas())
+            return planner.plan(facts, end if end > 0 else now)
+
+    def _facts(self, spans: Spans, row: list[int]) -> dict[str, str]:
+        facts = {
+            "name": spans.text(row[keys.NAME]),
+            "scope": spans.text(row[keys.SCOPE]),
+            "kind": _KINDS.get(row[keys.KIND], "internal"),
+            "root": "" if row[keys.PARENT_ID] else "yes",
+        }
+        columns = self._table.columns
+        for name in (*self._wanted.resource, *self._wanted.labels):
+            if (extent := row[columns[name]]) != ABSENT:
+                facts[name] = spans.label(extent)
+        for name in (*self._wanted.flags, *self._wanted.paths):
+            if row[columns[name]] != ABSENT:
+                facts[name] = "yes"
+        return facts
+
+    def _read_json(self, spans: Spans, plans: list[Plan], now: int) -> None:
+        """Fill in what only a span's JSON holds. A model found there gives the span a new shape."""
+        columns, numbers = self._table.columns, spans.columns.view(np.float64)
+        shapes, extents = spans.columns[:, keys.SHAPE], spans.columns[:, columns["json"]]
+        reads_json = np.array([plan.json is not None for plan in plans])
+        added: dict[Plan, int] = {}
+        for index in np.flatnonzero(reads_json[shapes] & (extents != ABSENT)).tolist():
+            plan = plans[shapes[index]]
+            assert plan.json
+            try:
+                document = msgspec.json.decode(spans.raw(extents[index]))
+            except (ValueError, RecursionError, msgspec.DecodeError):
+                continue  # An attribute length limit cuts JSON short; the span still counts.
+            for name, (path, scale) in plan.json.numbers.items():
+                value = _at_path(document, path)
+                known = type(value) in (int, float) and abs(value) < 2**63
+                if known and spans.columns[index, columns[name]] == ABSENT:
+                    numbers[index, columns[name]] = value * scale
+            found = {
+                fact: value.replace("\0", "\ufffd")
+                for fact, path in plan.json.labels.items()
+                if fact not in plan.facts and isinstance(value := _at_path(document, path), str)
+            }
+            if found:
+                variant = self._variant(plan, found, int(spans.columns[index, keys.END]), now)
+                shapes[index] = added.setdefault(variant, len(plans) + len(added))
+        plans += added
+
+    def _variant(self, plan: Plan, found: dict[str, str], end: int, now: int) -> Plan:
+        key = (*found, *found.values())
+        variant = plan.variants.get(key) or self._plan({**plan.facts, **found}, end, now)
+        if len(plan.variants) < _MAX_VARIANTS:
+            plan.variants[key] = variant
+        return variant

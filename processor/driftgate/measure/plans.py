@@ -1,0 +1,138 @@
+"""Conventions applied to one shape of span. The plan then serves every span of that shape."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from driftgate.clock import to_datetime
+from driftgate.documents.figures import OVERFLOW, UNSET
+from driftgate.measure import conventions
+from driftgate.measure.conventions import JsonFields, Rule
+from driftgate.measure.labels import Detail, Label, Stream, stable_id
+from driftgate.measure.prices import find_rates, undated
+from driftgate.measure.quotas import Quotas, shortened
+from driftgate.measure.rows import CALL, LLM, REQUEST, TOOL, TURN
+from driftgate.measure.settings import MeasureSettings
+
+Facts = Mapping[str, str]
+
+# A plan as the extraction kernel reads it. One label for each user-defined metric follows.
+LABEL, SALT, FLAGS, INPUT_EXCLUDES_CACHE, REFUSED, CUSTOM_LABELS = range(6)
+
+UNKNOWN = "unknown"
+_NO_RULE = Rule(0, {})
+
+
+@dataclass(eq=False)
+class Plan:
+    scope: tuple[str, str]
+    """The project and environment under which rejected spans are counted."""
+    row: bytes
+    refusal: str | None = None
+    """The limit for which these spans are rejected."""
+    unsaved: list[Label] = field(default_factory=list)
+    """Its labels, until a write that holds them has committed."""
+    json: JsonFields | None = None
+    facts: Facts = field(default_factory=dict)
+    variants: dict[tuple[str, ...], "Plan"] = field(default_factory=dict)
+    """By the labels found in a span's JSON."""
+
+
+def _first_match(rules: Iterable[Rule], facts: Facts) -> tuple[int, Rule]:
+    for number, rule in enumerate(rules):
+        if all(re.fullmatch(want, facts.get(fact, ""), re.S) for fact, want in rule.when.items()):
+            return number, rule
+    return -1, _NO_RULE
+
+
+def _operation(facts: Facts, flags: int) -> str:
+    """The span's name less its model, so that a model swap is compared, and with its agent."""
+    models = {facts.get("request_model"), facts.get("response_model")}
+    name = " ".join(part for part in facts["name"].split(" ") if part not in models)
+    agent = facts.get("agent", "")
+    if not flags & (CALL | TURN) and agent not in name:
+        name = f"{name} {agent}"
+    return name.strip() or UNKNOWN
+
+
+class Planner:
+    def __init__(self, settings: MeasureSettings, quotas: Quotas) -> None:
+        self._settings = settings
+        self._quotas = quotas
+        self._probes = frozenset(settings.health_probes)
+
+    def plan(self, facts: Facts, at: int) -> Plan:
+        """`at` is when the spans ended, for the prices of that day and hour."""
+        stream = self._stream(facts)
+        if refusal := self._quotas.refusal(stream):
+            row = np.zeros(CUSTOM_LABELS + len(self._settings.metrics), np.int64)
+            row[REFUSED] = 1
+            # A name that was refused is not stored with the rejections either.
+            project = OVERFLOW if refusal == "projects" else stream.project
+            environment = stream.environment if refusal == "versions" else UNSET
+            return Plan((project, environment), row.tobytes(), refusal)
+
+        rule_number, role = _first_match(conventions.ROLES, facts)
+        flags = role.flags
+        if facts["name"].rpartition(" ")[2] not in self._probes:
+            flags |= _first_match(conventions.REQUESTS, facts)[1].flags
+        label = Label(stream, self._detail(stream.project, facts, flags, rule_number, at))
+        custom = [
+            Label(stream, Detail(metric=f"{name} {metric.statistic} {metric.worse}"))
+            if metric.span in (None, facts["name"])
+            else None
+            for name, metric in self._settings.metrics.items()
+        ]
+        salt = stable_id(stream.project, stream.environment)
+        cells = [label.id, salt, flags, role.input_excludes_cache, 0]
+        cells += (extra.id if extra else 0 for extra in custom)
+        return Plan(
+            (stream.project, stream.environment),
+            np.array(cells, np.int64).tobytes(),
+            unsaved=[label, *filter(None, custom)],
+            json=role.json,
+            facts=facts if role.json else {},
+        )
+
+    def _stream(self, facts: Facts) -> Stream:
+        candidates = (
+            [facts.get(f"resource {key}", "") for key in keys.split("/")]
+            for keys in self._settings.project_attributes
+        )
+        project = next(("/".join(parts) for parts in candidates if all(parts)), "unknown_service")
+        return Stream(
+            shortened(project),
+            shortened(facts.get("environment") or UNSET),
+            shortened(facts.get("version") or UNSET),
+        )
+
+    def _detail(self, project: str, facts: Facts, flags: int, rule: int, at: int) -> Detail:
+        def admitted(kind: str, name: str) -> str:
+            return self._quotas.name(project, kind, name)
+
+        operation = admitted("operation", _operation(facts, flags)) if flags & REQUEST else ""
+        if flags & TOOL:
+            return Detail(operation, tool=admitted("tool", facts.get("tool") or facts["name"]))
+        if not flags & CALL:
+            return Detail(operation)
+
+        # Priced by the model that answered; listed under the one asked for, as failures are.
+        models = [name for key in ("response_model", "request_model") if (name := facts.get(key))]
+        served, asked = (models[0], models[-1]) if models else (UNKNOWN, UNKNOWN)
+        trusted = [re.fullmatch(scope, facts["scope"]) for scope in conventions.TRUSTED_SCOPES]
+        return Detail(
+            operation,
+            model=admitted("model", undated(asked)),
+            reporter=admitted("reporter", f"{facts['scope']} {rule}"),
+            served_model=admitted("served_model", undated(served.rpartition("/")[2]).lower()),
+            trust=next((len(trusted) - rank for rank, found in enumerate(trusted) if found), 0),
+            rates=find_rates(
+                models,
+                facts.get("provider", ""),
+                to_datetime(at),
+                self._settings.prices,
+                speech=not flags & LLM,
+            ),
+        )

@@ -1,0 +1,85 @@
+"""The rows that spans become. The journal stores them as they are: see docs/formats.md."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftgate.otlp.kernel import Array
+
+# A row's flags.
+FAILED = 1
+REQUEST = 2
+TURN = 4  # a request whose `value` is a voice response time, not its duration
+TOOL = 8
+CUSTOM = 16  # not a span, but one more value taken from a span
+LLM = 32
+STT = 64
+TTS = 128
+CALL = LLM | STT | TTS
+
+_SHARED = [
+    ("fingerprint", "<i8"),
+    ("label", "<i8"),
+    ("end", "<i8"),
+    ("value", "<f8"),
+    ("weight", "<f4"),
+    ("flags", "<u4"),
+]
+SAMPLE = np.dtype(_SHARED)
+
+USAGE = (
+    "input",
+    "output",
+    "cache_read",
+    "cache_write",
+    "audio_input",
+    "audio_output",
+    "audio_cache_read",
+    "characters",
+    "audio_seconds",
+)
+"""`input` includes cached and audio input; `output` includes audio and reasoning."""
+
+CALL_SAMPLE = np.dtype(
+    [
+        *_SHARED,
+        ("received", "<i8"),
+        ("start", "<i8"),  # by the sender's clock, on which copies agree
+        ("response_id", "<u4"),
+        ("span_id", "<u4"),
+        ("parent_id", "<u4"),
+        ("duration_ms", "<f4"),
+        ("first_token_ms", "<f4"),
+        ("reported_cost", "<f4"),
+        ("usage", "<f4", len(USAGE)),  # all NaN when none was reported
+        ("unused", "<u4"),  # keeps rows aligned
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Each span is in one of the two arrays: a provider call in `calls`, any other in `samples`."""
+
+    samples: Array
+    calls: Array
+
+    def __len__(self) -> int:
+        return len(self.samples) + len(self.calls)
+
+    def spans(self) -> int:
+        return len(self) - int(np.count_nonzero(self.samples["flags"] & CUSTOM))
+
+    @staticmethod
+    def decode(samples: Sequence[bytes], calls: Sequence[bytes]) -> "Rows":
+        # Writable, as every other array of rows is: Numba would compile read-only ones apart.
+        return Rows(
+            np.frombuffer(bytearray().join(samples), SAMPLE),
+            np.frombuffer(bytearray().join(calls), CALL_SAMPLE),
+        )
+
+
+def take(rows: Array, mask: Array) -> Array:
+    """`rows[mask]`, which NumPy copies field by field, at many times the cost."""
+    return rows if mask.all() else rows.take(np.flatnonzero(mask))

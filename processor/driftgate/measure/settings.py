@@ -1,0 +1,86 @@
+"""The part of the config that says how spans are read."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Name = Annotated[str, Field(min_length=1)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+
+_PROBES = "health healthz healthcheck health/live health/ready live livez liveness ready readyz"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Price(Section):
+    """US dollars for a million tokens or characters, or for a minute of audio."""
+
+    input: Dollars | None = None
+    output: Dollars | None = None
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+    audio_input: Dollars | None = None
+    audio_output: Dollars | None = None
+    audio_cache_read: Dollars | None = None
+    characters: Dollars | None = None
+    audio_minute: Dollars | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        speech = self.characters is not None or self.audio_minute is not None
+        if not speech and (self.input is None or self.output is None):
+            raise ValueError("give both input and output, or characters, or audio_minute")
+        return self
+
+
+class CustomMetric(Section):
+    """The duration of the spans named `span`, or their `attribute`, or that of any span."""
+
+    span: Name | None = None
+    attribute: Name | None = None
+    statistic: Literal["mean", "p50", "p90", "p95", "p99"] = "p50"
+    worse: Literal["higher", "lower"] = "higher"
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if self.span is None and self.attribute is None:
+            raise ValueError("give a span name, an attribute, or both")
+        return self
+
+
+class Limits(Section):
+    projects: int = Field(10_000, ge=1)
+    environments: int = Field(100, ge=1)
+    versions: int = Field(20_000, ge=1)
+    operations: int = Field(1_000, ge=1)
+    models: int = Field(200, ge=1)
+    tools: int = Field(500, ge=1)
+
+
+class MeasureSettings(Section):
+    project_attributes: list[Name] = [
+        "driftgate.project",
+        "service.namespace/service.name",
+        "service.name",
+    ]
+    health_probes: list[Name] = [
+        *(f"/{path}" for path in _PROBES.split()),
+        "/readiness",
+        "/ping",
+        "/metrics",
+        "/-/healthy",
+        "/-/ready",
+        "/actuator/health",
+        "/actuator/health/liveness",
+        "/actuator/health/readiness",
+        "grpc.health.v1.Health/Check",
+        "grpc.health.v1.Health/Watch",
+    ]
+    cost_attribute: Name | None = None
+    prices: dict[Name, Price] = {}
+    metrics: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")], CustomMetric] = Field(
+        {}, max_length=64
+    )
+    limits: Limits = Limits()

@@ -1,0 +1,54 @@
+"""Everything on the HTTP port."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from driftgate.clock import Clock
+from driftgate.config import Settings
+from driftgate.server.api import add_api
+from driftgate.service.service import Service
+from driftgate.store.database import Database
+
+
+def build_app(
+    database: Database,
+    settings: Settings,
+    clock: Clock,
+    receiver: ASGIApp,
+    trouble: Callable[[], str | None],
+) -> ASGIApp:
+    # No interactive docs: their pages load scripts from another host.
+    api = FastAPI(
+        title="driftgate",
+        version=version("driftgate"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+
+    def service_for(request: Request) -> Service:
+        caller_url = request.headers.get("driftgate-url") or str(request.base_url)
+        return Service(database, settings, clock, caller_url=caller_url)
+
+    add_api(api, service_for)
+
+    @api.get("/healthz", response_class=PlainTextResponse)
+    async def healthz() -> str:
+        """The process is alive."""
+        return "ok\n"
+
+    @api.get("/readyz", response_class=PlainTextResponse, responses={503: {}})
+    async def readyz() -> PlainTextResponse:
+        """The store is taking writes."""
+        cause = trouble()
+        return PlainTextResponse(f"{cause or 'ok'}\n", 503 if cause else 200)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        is_export = scope.get("path") == "/v1/traces" and scope.get("method") == "POST"
+        await (receiver if is_export else api)(scope, receive, send)
+
+    return app

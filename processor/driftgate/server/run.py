@@ -1,0 +1,143 @@
+"""Starting and stopping a server."""
+
+import logging
+import signal
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from typing import Self
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from driftgate.clock import Clock
+from driftgate.config import Settings, split_address
+from driftgate.errors import DriftgateError
+from driftgate.server.app import build_app
+from driftgate.server.grpc_receiver import grpc_server
+from driftgate.server.http_receiver import HttpReceiver
+from driftgate.server.keeper import Keeper
+from driftgate.service.ingest import Ingest
+from driftgate.service.upkeep import Upkeep
+from driftgate.service.warm_up import warm_up
+from driftgate.store.database import Database
+
+_DRAIN_SECONDS = 20
+_HTTP_WORKERS = 8
+
+log = logging.getLogger(__name__)
+
+
+class Server:
+    """Listens while its `with` block lasts. Leaving it finishes the requests under way."""
+
+    url: str
+    grpc_address: str
+
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self._settings, self._clock = settings, clock
+
+    def __enter__(self) -> Self:
+        settings, clock = self._settings, self._clock
+        with ExitStack() as stack:
+            # Ports first, so that a clash is told at once, and before any store is made.
+            http_socket = stack.enter_context(_bind(settings.http, "HTTP", "--http"))
+            _bind(settings.grpc, "OTLP/gRPC", "--grpc").close()
+            database = stack.enter_context(closing(Database(settings.store, create=True)))
+            _warm_up()
+
+            keeper = Keeper(Upkeep(database, settings, clock))
+            ingest = Ingest(database, settings, clock, keeper.note_appended)
+            keeper.start()
+            stack.callback(keeper.stop)
+
+            grpc, grpc_port = grpc_server(ingest, settings.grpc)
+            grpc.start()
+            stack.callback(lambda: grpc.stop(_DRAIN_SECONDS).wait())
+
+            workers = stack.enter_context(ThreadPoolExecutor(_HTTP_WORKERS, "http"))
+            receiver = HttpReceiver(ingest, workers)
+            app = build_app(database, settings, clock, receiver, lambda: keeper.trouble)
+            _start_http(app, http_socket, stack)
+            stack.callback(grpc.stop, _DRAIN_SECONDS)  # Both listeners drain at the same time.
+
+            self.grpc_address = _with_port(settings.grpc, grpc_port)
+            self.url = f"http://{_with_port(settings.http, http_socket.getsockname()[1])}"
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+
+def serve(settings: Settings) -> None:
+    """Until SIGTERM or SIGINT."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("driftgate").setLevel(logging.INFO)
+    with Server(settings, Clock()) as server:
+        stop = threading.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: stop.set())
+        log.info(
+            "driftgate is listening: OTLP/gRPC on %s, HTTP on %s", server.grpc_address, server.url
+        )
+        while not stop.wait(1):  # A signal that another thread received does not end a wait.
+            pass
+        log.info("Finishing the requests under way.")
+
+
+def _warm_up() -> None:
+    notice = threading.Timer(3, log.info, ["Compiling kernels. Only the first start does this."])
+    notice.start()
+    try:
+        warm_up()
+    finally:
+        notice.cancel()
+
+
+def _with_port(address: str, port: int) -> str:
+    return f"{address.rpartition(':')[0]}:{port}"
+
+
+def _bind(address: str, purpose: str, flag: str) -> socket.socket:
+    """Bound but not listening, so that callers are refused until there is an answer for them."""
+    try:
+        family, kind, protocol, _, place = socket.getaddrinfo(
+            *split_address(address), type=socket.SOCK_STREAM
+        )[0]
+        with ExitStack() as stack:
+            bound = stack.enter_context(socket.socket(family, kind, protocol))
+            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            bound.bind(place)
+            stack.pop_all()
+    except OSError as error:
+        raise DriftgateError(
+            f"Cannot listen for {purpose} on {address}: {error.strerror}. A Collector has the "
+            f"same default ports as driftgate; choose another address with {flag} HOST:PORT."
+        ) from None
+    return bound
+
+
+def _start_http(app: ASGIApp, bound: socket.socket, stack: ExitStack) -> None:
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=120,  # Longer than senders keep theirs, or a reused one could break.
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([bound],), name="http", daemon=True)
+    thread.start()
+    stack.callback(thread.join)
+    stack.callback(setattr, server, "should_exit", True)
+    while not server.started:
+        if not thread.is_alive():
+            raise DriftgateError(f"Cannot listen for HTTP on port {bound.getsockname()[1]}.")
+        time.sleep(0.005)

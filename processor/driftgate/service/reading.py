@@ -1,0 +1,99 @@
+"""What one snapshot of the store holds: buckets, and rows that are not yet folded."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from sqlalchemy import Connection
+
+from driftgate.measure.labels import Stream
+from driftgate.store import journal, labels, rejections
+from driftgate.store.buckets import Buckets
+from driftgate.store.rejections import Rejection
+from driftgate.windows.fold import Unfolded, cells_of
+from driftgate.windows.summary import summarise
+from driftgate.windows.tally import Tallies
+from driftgate.windows.tiers import FOREVER, Bucket, cover
+
+__all__ = ["FOREVER", "Activity", "Measured", "Reading", "Rejection"]
+
+
+@dataclass(frozen=True)
+class Activity:
+    project: str
+    environment: str
+    version: str
+    first: int
+    last: int
+    spans: int
+
+
+@dataclass(frozen=True)
+class Measured:
+    start: int
+    end: int
+    tallies: Tallies
+
+
+class Reading:
+    """Windows are [start, end). An edge that is no longer known exactly moves inward."""
+
+    def __init__(self, connection: Connection, now: int) -> None:
+        self._connection, self._now = connection, now
+        self._buckets = Buckets(connection)
+        self._find_labels = partial(labels.find, connection)
+        self._roots_by_project: dict[str, list[Bucket]] = {}
+        self._has_every_project = False
+
+    def activity(self, project: str | None, start: int = 0, end: int = FOREVER) -> list[Activity]:
+        """Each stream that has spans in the window."""
+        by_stream: dict[Stream, list[Bucket]] = defaultdict(list)
+        for bucket in self._roots(project):
+            if bucket.last >= start and bucket.first < end:
+                by_stream[bucket.stream].append(bucket)
+        found = []
+        for stream, roots in by_stream.items():
+            if inside := cover(roots, start, end, self._buckets.children).inside:
+                first, last = min(b.first for b in inside), max(b.last for b in inside)
+                names = stream.project, stream.environment, stream.version
+                found.append(Activity(*names, first, last, sum(b.spans for b in inside)))
+        return found
+
+    def tallies(
+        self, project: str, environment: str, versions: Collection[str], start: int, end: int
+    ) -> Measured:
+        wanted = set(versions)
+        roots = (
+            bucket
+            for bucket in self._roots(project)
+            if bucket.stream.environment == environment and bucket.stream.version in wanted
+        )
+        window = cover(roots, start, end, self._buckets.children)
+        stored = [bucket for bucket in window.inside if bucket.id]
+        self._buckets.load(stored)
+        cells = cells_of(window.inside)
+        for bucket in stored:  # One reading may go through every project.
+            bucket.content = None
+        return Measured(window.start, window.end, summarise(cells, self._find_labels))
+
+    def rejections(self, project: str | None) -> list[Rejection]:
+        return rejections.read(self._connection, project)
+
+    @cached_property
+    def _unfolded(self) -> Unfolded:
+        return Unfolded.of(journal.read(self._connection), self._find_labels)
+
+    def _roots(self, project: str | None) -> list[Bucket]:
+        known = self._roots_by_project
+        if not self._has_every_project and project not in known:
+            unfolded = self._unfolded if project is None else self._unfolded.in_project(project)
+            leaves, _ = unfolded.fold(self._now, self._buckets.marks(project))
+            found: dict[str, list[Bucket]] = {} if project is None else {project: []}
+            for bucket in (*self._buckets.roots(project), *leaves):
+                found.setdefault(bucket.stream.project, []).append(bucket)
+            known |= found
+            self._has_every_project = project is None
+        if project is None:
+            return [bucket for roots in known.values() for bucket in roots]
+        return known.get(project, [])

@@ -1,0 +1,109 @@
+"""Folding the journal into buckets, rolling buckets up, and expiry.
+
+Each step is one transaction, which any process may run, and which changes no count.
+"""
+
+from functools import partial
+
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND, Clock
+from driftgate.config import Settings
+from driftgate.service.ingest import RECEIPTS_KEPT
+from driftgate.store import journal, labels, rejections
+from driftgate.store.buckets import Buckets
+from driftgate.store.database import Database
+from driftgate.windows.fold import Unfolded, merge_into, widen
+from driftgate.windows.tiers import Bucket, cover
+
+STEP_BYTES = 8 << 20
+"""How much one transaction takes on. It bounds memory, and how long others wait to write."""
+
+
+class Upkeep:
+    def __init__(self, database: Database, settings: Settings, clock: Clock) -> None:
+        self._database, self._settings, self._clock = database, settings, clock
+        # A sender that could not reach us has yet to retry, however long we were down.
+        self._forget_at = clock.now() + RECEIPTS_KEPT
+        self._expire_at = 0
+
+    def run(self) -> None:
+        while self.step():
+            pass
+        self.expire()
+
+    def step(self) -> bool:
+        """Some folding and some rolling up. Returns whether more is waiting."""
+        return self._fold() | self._roll_up()
+
+    def expire(self) -> None:
+        now = self._clock.now()
+        with self._database.write() as connection:
+            Buckets(connection).expire_children(now)
+            if now >= self._forget_at:
+                journal.expire(connection, now)
+                self._forget_at = now + MINUTE
+            # Unfolded rows need their labels, however old they are.
+            if now >= self._expire_at and (journal.backlog(connection).oldest or now) > now - HOUR:
+                before = (now - self._settings.retention) // DAY * DAY
+                Buckets(connection).expire(before)
+                labels.expire(connection, before - DAY)
+                rejections.expire(connection, before)
+                self._expire_at = now + HOUR
+
+    def _fold(self) -> bool:
+        now = self._clock.now()
+        with self._database.write() as connection:
+            claim = journal.claim(connection, STEP_BYTES)
+            if claim is None:
+                return False
+            buckets = Buckets(connection)
+            unfolded = Unfolded.of(claim.rows, partial(labels.find, connection))
+            leaves, waiting = unfolded.fold(now, buckets.marks(), claim.next_received or now)
+            buckets.add_roots(leaves)
+            journal.settle(connection, claim, waiting)
+        return claim.next_received is not None
+
+    def _roll_up(self) -> bool:
+        with self._database.write() as connection:
+            buckets = Buckets(connection)
+            due = buckets.due(self._clock.now(), STEP_BYTES)
+            if not due:
+                return False
+            level = due[0].level + 1
+            parent_of, parents = widen(due, level, buckets.marks())
+            moves = [
+                (bucket, parents[parent]) for bucket, parent in zip(due, parent_of, strict=True)
+            ]
+
+            # Late spans join the parent that their period already has, while it is a root.
+            vacant = {(p.stream, p.start, p.end): number for number, p in enumerate(parents)}
+            merged = list(due)
+            for root in buckets.roots_at_level(level, {parent.stream.id for parent in parents}):
+                if (number := vacant.pop((root.stream, root.start, root.end), None)) is not None:
+                    _absorb(parents[number], root)
+                    merged.append(root)
+                    parent_of.append(number)
+            buckets.load(merged)
+            merge_into(parents, merged, parent_of)
+            buckets.add_roots(parents)
+            buckets.set_parents(moves)
+        return True
+
+
+def _absorb(parent: Bucket, root: Bucket) -> None:
+    parent.id, parent.spans = root.id, parent.spans + root.spans
+    parent.first, parent.last = min(parent.first, root.first), max(parent.last, root.last)
+
+
+def mark_end(database: Database, project: str, environment: str, instant: int, now: int) -> int:
+    """Keep buckets from ever merging across a snapshot's end. Returns the edge really used."""
+    with database.write() as connection:
+        buckets = Buckets(connection)
+        roots = buckets.roots(project, environment)
+        edge = cover(roots, 0, instant - instant % SECOND, buckets.children).end
+        opened = cover(roots, 0, edge, buckets.children).opened
+        removed = {bucket.id for bucket in opened}
+        orphans = [child for family in buckets.children(opened).values() for child in family]
+        buckets.set_parents([(child, None) for child in orphans if child.id not in removed])
+        buckets.remove(opened)
+        buckets.add_mark(project, environment, edge)
+    return edge

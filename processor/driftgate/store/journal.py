@@ -1,0 +1,126 @@
+"""Acknowledged rows that are not yet in a bucket, and what keeps them from counting twice."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection, delete, func, insert, select
+
+from driftgate.measure.rows import Rows
+from driftgate.measure.seen import REMEMBERED_FOR, REMEMBERED_SPANS
+from driftgate.otlp.kernel import Array
+from driftgate.store.database import in_chunks, upsert
+from driftgate.store.schema import fingerprints, journal, receipts
+
+_WAITING = 0
+"""The id of the entry that holds calls which wait for their copies."""
+
+_SIZE = func.length(journal.c.samples) + func.length(journal.c.calls)
+
+
+@dataclass(frozen=True)
+class Backlog:
+    size: int
+    """In bytes, without the calls that wait for copies."""
+    oldest: int | None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The oldest entries, which a fold is to replace."""
+
+    ids: list[int]
+    rows: Rows
+    already_waiting: int
+    """How many of the calls, from the first, an earlier fold left."""
+    received: int
+    next_received: int | None
+    """When the first entry that was left behind arrived."""
+
+
+def new_receipts(connection: Connection, digests: Sequence[int], expires: int) -> set[int]:
+    """Record requests, and return those that no process has recorded before."""
+    statement = upsert(connection, receipts).on_conflict_do_nothing().returning(receipts.c.digest)
+    values = [{"digest": digest, "expires": expires} for digest in sorted(set(digests))]
+    return set(connection.scalars(statement, values)) if values else set()
+
+
+def append(connection: Connection, parts: Sequence[Rows], now: int) -> int:
+    """Returns the bytes added."""
+    samples = b"".join([rows.samples.data for rows in parts])
+    calls = b"".join([rows.calls.data for rows in parts])
+    if samples or calls:
+        connection.execute(insert(journal), {"received": now, "samples": samples, "calls": calls})
+    return len(samples) + len(calls)
+
+
+def backlog(connection: Connection) -> Backlog:
+    query = select(func.sum(_SIZE), func.min(journal.c.received)).where(journal.c.id != _WAITING)
+    size, oldest = connection.execute(query).one()
+    return Backlog(int(size or 0), oldest)
+
+
+def read(connection: Connection, ids: Sequence[int] | None = None) -> Rows:
+    query = select(journal.c.samples, journal.c.calls).order_by(journal.c.id)
+    entries = connection.execute(query if ids is None else query.where(journal.c.id.in_(ids))).all()
+    return Rows.decode([entry.samples for entry in entries], [entry.calls for entry in entries])
+
+
+def claim(connection: Connection, size: int) -> Claim | None:
+    """About `size` bytes of entries, and the waiting calls."""
+    query = select(journal.c.id, journal.c.received, _SIZE).order_by(journal.c.id).limit(10_001)
+    ids: list[int] = []
+    waiting_size = latest = 0
+    next_received = None
+    for entry, received, entry_size in connection.execute(query).all():
+        if size <= 0 or len(ids) == 10_000:
+            next_received = received
+            break
+        ids.append(entry)
+        latest = max(latest, received)
+        if entry == _WAITING:
+            waiting_size = entry_size
+        else:
+            size -= entry_size
+    if not ids:
+        return None
+    rows = read(connection, ids)
+    return Claim(ids, rows, waiting_size // rows.calls.itemsize, latest, next_received)
+
+
+def settle(connection: Connection, claimed: Claim, waiting: Array) -> None:
+    """Drop folded entries. Their fingerprints stay, so that a restart forgets none."""
+    for ids in in_chunks(claimed.ids):
+        connection.execute(delete(journal).where(journal.c.id.in_(ids)))
+    if len(waiting):
+        entry: Mapping[str, object] = {"samples": b"", "calls": waiting.tobytes()}
+        connection.execute(insert(journal), {"id": _WAITING, "received": claimed.received, **entry})
+    arrived = claimed.rows.samples, claimed.rows.calls[claimed.already_waiting :]
+    if packed := b"".join(rows["fingerprint"].tobytes() for rows in arrived):
+        connection.execute(insert(fingerprints), {"received": claimed.received, "packed": packed})
+        _forget_surplus(connection)
+
+
+def _forget_surplus(connection: Connection) -> None:
+    size = func.length(fingerprints.c.packed)
+    newer = select(
+        fingerprints.c.id,
+        (func.sum(size).over(order_by=fingerprints.c.id.desc()) - size).label("size"),
+    ).subquery()
+    surplus = select(newer.c.id).where(newer.c.size >= 8 * REMEMBERED_SPANS)
+    connection.execute(delete(fingerprints).where(fingerprints.c.id.in_(surplus)))
+
+
+def recent_fingerprints(connection: Connection) -> Iterator[Array]:
+    """Of folded and unfolded spans, oldest first."""
+    for entry in connection.scalars(select(fingerprints.c.id).order_by(fingerprints.c.id)).all():
+        packed = connection.scalar(select(fingerprints.c.packed).where(fingerprints.c.id == entry))
+        yield np.frombuffer(packed, "<i8")
+    rows = read(connection)
+    yield rows.samples["fingerprint"]
+    yield rows.calls["fingerprint"]
+
+
+def expire(connection: Connection, now: int) -> None:
+    connection.execute(delete(receipts).where(receipts.c.expires < now))
+    connection.execute(delete(fingerprints).where(fingerprints.c.received < now - REMEMBERED_FOR))

@@ -1,0 +1,71 @@
+"""The names behind the ids in rows and buckets."""
+
+from collections.abc import Collection
+
+import msgspec
+from sqlalchemy import Connection, Table, delete, select
+
+from driftgate.measure.labels import Detail, Label, Stream
+from driftgate.measure.quotas import InUse
+from driftgate.store.database import in_chunks, upsert
+from driftgate.store.schema import labels, streams
+
+STREAM_COLUMNS = (streams.c.project, streams.c.environment, streams.c.version)
+
+_MAX_CACHED = 50_000
+_cache: dict[int, Label] = {}  # An id is a hash of its label, so an entry holds for any store.
+_details = msgspec.json.Decoder(Detail)
+
+
+def save(connection: Connection, new: Collection[Label], now: int) -> None:
+    if not new:
+        return
+    by_stream = {label.stream.id: vars(label.stream) for label in new}
+    by_label = {
+        label.id: {"stream": label.stream.id, "detail": msgspec.json.encode(label.detail).decode()}
+        for label in new
+    }
+    _touch(connection, streams, by_stream, now)
+    _touch(connection, labels, by_label, now)
+
+
+def _touch(
+    connection: Connection, table: Table, rows: dict[int, dict[str, object]], now: int
+) -> None:
+    statement = upsert(connection, table).on_conflict_do_update(["id"], set_={"used": now})
+    # In one order everywhere, so that replicas cannot deadlock.
+    connection.execute(statement, [{**rows[key], "id": key, "used": now} for key in sorted(rows)])
+
+
+def find(connection: Connection, ids: Collection[int]) -> dict[int, Label]:
+    found = {key: label for key in ids if (label := _cache.get(key))}
+    query = select(labels.c.id, labels.c.detail, *STREAM_COLUMNS).join_from(
+        labels, streams, labels.c.stream == streams.c.id
+    )
+    shared: dict[Stream, Stream] = {}
+    for chunk in in_chunks([key for key in ids if key not in found]):
+        for key, detail, *names in connection.execute(query.where(labels.c.id.in_(chunk))):
+            if len(_cache) >= _MAX_CACHED:
+                _cache.clear()
+            stream = Stream(*names)
+            stream = shared.setdefault(stream, stream)
+            found[key] = _cache[key] = Label(stream, _details.decode(detail))
+    return found
+
+
+def projects(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(streams.c.project).distinct()))
+
+
+def in_use(connection: Connection, project: str, since: int) -> InUse:
+    """All of a project's streams, and the details used since then."""
+    own = streams.c.project == project
+    recent = select(labels.c.detail).distinct().where(labels.c.used >= since)
+    details = connection.scalars(recent.where(labels.c.stream.in_(select(streams.c.id).where(own))))
+    decoded = [_details.decode(detail) for detail in details]
+    return [Stream(*row) for row in connection.execute(select(*STREAM_COLUMNS).where(own))], decoded
+
+
+def expire(connection: Connection, unused_since: int) -> None:
+    for table in (labels, streams):
+        connection.execute(delete(table).where(table.c.used < unused_since))

@@ -1,0 +1,84 @@
+"""The first schema."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def _key(name: str, *, serial: bool) -> sa.Column[int]:
+    kind = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    return sa.Column(name, kind, primary_key=True, autoincrement=serial)
+
+
+def _required(kind: Any, *names: str, key: bool = False) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False, primary_key=key) for name in names]
+
+
+def upgrade() -> None:
+    number, text, blob = sa.BigInteger, sa.Text, sa.LargeBinary
+    op.create_table(
+        "journal",
+        _key("id", serial=True),
+        *_required(number, "received"),
+        *_required(blob, "samples", "calls"),
+    )
+    op.create_table("receipts", _key("digest", serial=False), *_required(number, "expires"))
+    op.create_table(
+        "fingerprints",
+        _key("id", serial=True),
+        *_required(number, "received"),
+        *_required(blob, "packed"),
+    )
+    op.create_table(
+        "streams",
+        _key("id", serial=False),
+        *_required(text, "project", "environment", "version"),
+        *_required(number, "used"),
+    )
+    op.create_index("ix_streams_project", "streams", ["project"])
+    op.create_table(
+        "labels",
+        _key("id", serial=False),
+        *_required(number, "stream", "used"),
+        *_required(text, "detail"),
+    )
+    op.create_index("ix_labels_stream", "labels", ["stream"])
+    op.create_table(
+        "buckets",
+        _key("id", serial=True),
+        *_required(number, "parent", "stream"),
+        sa.Column("due", number),
+        *_required(sa.Integer, "level"),
+        *_required(number, "period_start", "period_end", "first_span", "last_span", "spans"),
+    )
+    op.create_index("ix_buckets_due", "buckets", ["due"])
+    op.create_index("ix_buckets_family", "buckets", ["parent", "stream"])
+    op.create_table(
+        "sketches", _key("bucket", serial=False), *_required(blob, "cells", "centroids")
+    )
+    op.create_table(
+        "marks",
+        *_required(text, "project", "environment", key=True),
+        *_required(number, "instant", key=True),
+    )
+    op.create_table(
+        "rejections",
+        *_required(text, "project", "environment", "reason", key=True),
+        *_required(number, "spans", "last_at"),
+    )
+    op.create_table(
+        "baselines",
+        _key("id", serial=True),
+        *_required(text, "project", "environment"),
+        *_required(sa.Integer, "revision"),
+        *_required(text, "action"),
+        *_required(number, "recorded_at"),
+        *(sa.Column(name, text) for name in ("public_url", "note", "actor")),
+        *_required(text, "summary"),
+        sa.Column("document", text),
+        sa.UniqueConstraint("project", "environment", "revision", name="uq_baselines_revision"),
+    )

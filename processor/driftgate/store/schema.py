@@ -1,0 +1,124 @@
+"""The tables, as of revision `HEAD`. docs/formats.md describes them. Times are nanoseconds."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+HEAD = "0001"
+VERSION_TABLE = "driftgate_version"
+
+# Only a key of type INTEGER is SQLite's row id. It has 64 bits there.
+_Key = BigInteger().with_variant(Integer, "sqlite")
+
+metadata = MetaData()
+
+journal = Table(
+    "journal",
+    metadata,
+    Column("id", _Key, primary_key=True),
+    Column("received", BigInteger, nullable=False),
+    Column("samples", LargeBinary, nullable=False),
+    Column("calls", LargeBinary, nullable=False),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("digest", _Key, primary_key=True, autoincrement=False),
+    Column("expires", BigInteger, nullable=False),
+)
+
+fingerprints = Table(
+    "fingerprints",
+    metadata,
+    Column("id", _Key, primary_key=True),
+    Column("received", BigInteger, nullable=False),
+    Column("packed", LargeBinary, nullable=False),
+)
+
+streams = Table(
+    "streams",
+    metadata,
+    Column("id", _Key, primary_key=True, autoincrement=False),
+    Column("project", Text, nullable=False, index=True),
+    Column("environment", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("used", BigInteger, nullable=False),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    Column("id", _Key, primary_key=True, autoincrement=False),
+    Column("stream", BigInteger, nullable=False, index=True),
+    Column("used", BigInteger, nullable=False),
+    Column("detail", Text, nullable=False),
+)
+
+buckets = Table(
+    "buckets",
+    metadata,
+    Column("id", _Key, primary_key=True),
+    Column("parent", BigInteger, nullable=False),
+    Column("stream", BigInteger, nullable=False),
+    Column("due", BigInteger, index=True),
+    Column("level", Integer, nullable=False),
+    Column("period_start", BigInteger, nullable=False),
+    Column("period_end", BigInteger, nullable=False),
+    Column("first_span", BigInteger, nullable=False),
+    Column("last_span", BigInteger, nullable=False),
+    Column("spans", BigInteger, nullable=False),
+    Index("ix_buckets_family", "parent", "stream"),
+)
+
+# Apart from `buckets`, because SQLite rewrites a whole row to change one of its columns.
+sketches = Table(
+    "sketches",
+    metadata,
+    Column("bucket", _Key, primary_key=True, autoincrement=False),
+    Column("cells", LargeBinary, nullable=False),
+    Column("centroids", LargeBinary, nullable=False),
+)
+
+marks = Table(
+    "marks",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("environment", Text, primary_key=True),
+    Column("instant", BigInteger, primary_key=True),
+)
+
+rejections = Table(
+    "rejections",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("environment", Text, primary_key=True),
+    Column("reason", Text, primary_key=True),
+    Column("spans", BigInteger, nullable=False),
+    Column("last_at", BigInteger, nullable=False),
+)
+
+baselines = Table(
+    "baselines",
+    metadata,
+    Column("id", _Key, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("environment", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("recorded_at", BigInteger, nullable=False),
+    Column("public_url", Text),
+    Column("note", Text),
+    Column("actor", Text),
+    Column("summary", Text, nullable=False),
+    Column("document", Text),
+    UniqueConstraint("project", "environment", "revision", name="uq_baselines_revision"),
+)

@@ -1,0 +1,70 @@
+"""A window's cells, added up by breakdown row and overall."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from driftgate.documents.figures import Dimension
+from driftgate.measure.labels import Detail
+from driftgate.otlp.kernel import Array
+from driftgate.windows.cells import Cells, digest_of
+from driftgate.windows.fold import FindLabels
+from driftgate.windows.grouping import distinct, numbered
+from driftgate.windows.measures import BY_CODE, COST, COST_FROM_SPAN, Measure
+from driftgate.windows.tally import Tallies, Tally
+
+_MOMENTS = ["count", "eligible", "weight", "weight_squares", "total", "squares"]
+_FROM_SPAN = '{"origin":"span"}'
+
+
+def _tallies(cells: Cells) -> Iterator[Tally]:
+    ranges = pairwise(cells.offsets().tolist())
+    for moments, (start, end) in zip(cells.cells[_MOMENTS].tolist(), ranges, strict=True):
+        digest = digest_of(cells.centroids[start:end]) if start < end else None
+        yield Tally(**dict(zip(_MOMENTS, moments, strict=True)), digest=digest)
+
+
+def _rates(series: Sequence[tuple[Detail, Measure]], counts: Array) -> dict[str, list[str]]:
+    priced: Counter[tuple[str, str]] = Counter()
+    for (detail, measure), count in zip(series, counts.tolist(), strict=True):
+        if measure in (COST, COST_FROM_SPAN):
+            rates = msgspec.json.encode(detail.rates).decode()
+            priced[detail.model, rates] += count if measure is COST else -count
+            priced[detail.model, _FROM_SPAN] += 0 if measure is COST else count
+    by_model = defaultdict(list)
+    for model, rates in sorted(+priced):
+        by_model[model].append(rates)
+    return dict(by_model)
+
+
+def summarise(cells: Cells, find: FindLabels) -> Tallies:
+    series_of, examples = distinct(cells.cells["label"], cells.cells["measure"])
+    named = cells.cells[["label", "measure"]][examples].tolist()
+    labels = find({label for label, _ in named})
+    series = [(labels[label].detail, BY_CODE[code]) for label, code in named]
+
+    places: list[tuple[Dimension | None, str, str] | None] = [
+        (
+            measure.dimension,
+            getattr(detail, measure.dimension or "", ""),
+            measure.name or detail.metric,
+        )
+        for detail, measure in series
+    ]
+    place_of, distinct_places = numbered(places)
+    by_row = cells.merge(place_of[series_of], len(distinct_places))
+    # A tool's time and failures are part of some request's, and are not added to them.
+    name_of, names = numbered(
+        [None if kind == "tool" else name for kind, _, name in distinct_places]
+    )
+    overall = dict(zip(names, _tallies(by_row.merge(name_of, len(names))), strict=True))
+
+    rows: dict[tuple[Dimension, str], dict[str, Tally]] = {}
+    for (dimension, row, name), tally in zip(distinct_places, _tallies(by_row), strict=True):
+        if dimension:
+            rows.setdefault((dimension, row), {})[name] = tally
+    counts = np.bincount(series_of, cells.cells["count"], len(series))
+    return Tallies(overall, rows, _rates(series, counts))

@@ -1,0 +1,111 @@
+"""Time buckets, as a tree for each stream.
+
+Once a bucket's period has passed, it is merged into a wider one and becomes its child. The roots
+hold every span once, and there are few of them, so a read takes roots and descends only where an
+edge cuts through one. Narrow children expire, which is how old edges coarsen.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND
+from driftgate.measure.labels import Stream
+from driftgate.otlp.kernel import Array
+
+FOREVER = 2**63 - 1
+
+WIDTHS = (SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
+TOP = len(WIDTHS) - 1
+
+# How long a child is kept after its end: the promised span of exact edges, and a parent's width.
+_KEPT = {0: 16 * MINUTE, 1: 16 * MINUTE, 2: 6 * HOUR + 10 * MINUTE, 3: 7 * HOUR}
+_LEAF_LEVELS, _LEAF_AGES = np.array([0, 2, 4]), np.array([_KEPT[0], _KEPT[2]])
+_STRAGGLERS = 20 * SECOND
+
+Marks = Mapping[tuple[str, str], Sequence[int]]
+"""The ends of each scope's snapshots, in order."""
+
+
+@dataclass(slots=True)
+class Bucket:
+    """Covers [start, end). `first` and `last` are when its earliest and latest spans ended."""
+
+    stream: Stream
+    level: int
+    start: int
+    end: int
+    first: int
+    last: int
+    spans: int
+    id: int | None = None
+    content: tuple[bytes, bytes] | None = None
+    """Its cells and centroids, if they are at hand."""
+
+    def straddles(self, edge: int) -> bool:
+        return self.first < edge <= self.last
+
+    def rolls_up_at(self) -> int | None:
+        if self.level == TOP:
+            return None
+        width = WIDTHS[self.level + 1]
+        return self.start - self.start % width + width + _STRAGGLERS
+
+    def expires_as_child_at(self) -> int | None:
+        return self.end + _KEPT[self.level] if self.level in _KEPT else None
+
+
+Children = Callable[[Sequence[Bucket]], Mapping[int | None, list[Bucket]]]
+
+
+def leaf_levels(ends: Array, now: int) -> Array:
+    """Spans that arrive late go straight into the narrowest buckets still kept for their age."""
+    return _LEAF_LEVELS[np.searchsorted(_LEAF_AGES, now - ends)]
+
+
+def periods(
+    instants: Array, levels: Array, stream_of: Array, streams: Sequence[Stream], marks: Marks
+) -> tuple[Array, Array]:
+    """The start and end of each instant's bucket. No bucket reaches across a mark."""
+    widths = np.array(WIDTHS)[levels]
+    starts = instants - instants % widths
+    ends = starts + widths
+    for number, stream in enumerate(streams):
+        if scope_marks := marks.get((stream.project, stream.environment)):
+            own = np.flatnonzero(stream_of == number)
+            cuts = np.array([0, *scope_marks, FOREVER])
+            after = np.searchsorted(cuts, instants[own], side="right")
+            starts[own] = np.maximum(starts[own], cuts[after - 1])
+            ends[own] = np.minimum(ends[own], cuts[after])
+    return starts, ends
+
+
+@dataclass(frozen=True)
+class Cover:
+    start: int
+    end: int
+    inside: list[Bucket]
+    opened: list[Bucket]
+    """The buckets that an edge cuts through, and for which their children stand."""
+
+
+def cover(roots: Iterable[Bucket], start: int, end: int, children: Children) -> Cover:
+    """The buckets within [start, end). An edge that cuts through a leaf moves inward."""
+    buckets, opened = list(roots), []
+    while start < end:
+        cut = [bucket for bucket in buckets if bucket.straddles(start) or bucket.straddles(end)]
+        if not cut:
+            break
+        buckets = [b for b in buckets if not (b.straddles(start) or b.straddles(end))]
+        found = defaultdict(list, children([bucket for bucket in cut if bucket.level]))
+        for bucket in cut:
+            if sum(child.spans for child in found[bucket.id]) == bucket.spans:
+                buckets += found[bucket.id]
+                opened.append(bucket)
+                continue
+            start = bucket.end if bucket.straddles(start) else start
+            end = bucket.start if bucket.straddles(end) else end
+    inside = [bucket for bucket in buckets if start <= bucket.first and bucket.last < end]
+    return Cover(min(start, end), end, inside, opened)
