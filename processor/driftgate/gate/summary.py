@@ -53,7 +53,7 @@ def _next_step(undecided: Sequence[Finding]) -> str:
     if not undecided:
         return ""
     if any(each.status == "insufficient" for each in undecided):
-        return " Send more traffic, then check again."
+        return " Check again once there are enough samples."
     if any(each.status == "unmeasured" for each in undecided):
-        return " Check that the spans are being sent; if they are gone for good, pin again."
+        return " Send the missing traffic and check again; if it is gone for good, pin again."
     return ""

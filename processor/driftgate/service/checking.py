@@ -52,9 +52,7 @@ def check_traffic(
     else:
         unusable = _why_stale(traffic, stretch, selection, now)
         if selection.environment is None and (others := traffic.other_environments(stretch)):
-            note = (
-                f"Only {traffic.name} was judged, and not its spans in {listed(others)}."
-            )
+            note = f"Only {traffic.name} was judged, and not its spans in {listed(others)}."
             figures = replace(figures, notes=[*figures.notes, note])
     return compare(baseline, figures, policy, unusable=unusable)
 
@@ -67,7 +65,8 @@ def _may_overlap(traffic: Traffic, stretch: Stretch, selection: Selection, pinne
         return False
     judged = choose_versions(traffic.during(stretch), selection.service_version)
     # A baseline that lists no version may have read any.
-    return bool(pinned.service_versions) and set(judged).isdisjoint(pinned.service_versions)
+    known = pinned.service_versions
+    return bool(judged and known) and set(judged).isdisjoint(known)
 
 
 def _why_stale(traffic: Traffic, stretch: Stretch, selection: Selection, now: int) -> str | None:
