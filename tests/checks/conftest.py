@@ -1,7 +1,7 @@
 import pytest
-from driftgate.config import Settings
 
 from driftgate.clock import SECOND
+from driftgate.config import Settings
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.service.service import Service
 from tests.support.spans import request, span

@@ -3,15 +3,15 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from driftgate.config import Settings
-from driftgate.service.ingest import Ingest
-from driftgate.service.reading import Reading
-from driftgate.service.upkeep import Upkeep
-from driftgate.store.database import Database
 from tdigest import TDigest
 
 from driftgate.clock import HOUR, MINUTE
+from driftgate.config import Settings
+from driftgate.service.ingest import Ingest
+from driftgate.service.reading import Reading
 from driftgate.service.service import Service
+from driftgate.service.upkeep import Upkeep
+from driftgate.store.database import Database
 from tests.checks.conftest import Shop
 from tests.support.clock import NOON, FakeClock
 from tests.support.spans import request, span
