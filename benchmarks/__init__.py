@@ -1,0 +1,1 @@
+"""Measurements of driftgate beside other receivers. Run from the repository's root."""

@@ -1,0 +1,121 @@
+"""The servers that are compared, each a process of its own on free loopback ports."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import select
+
+from driftgate.client import Client
+from driftgate.store import schema
+from driftgate.store.database import Database
+from tests.support.collector import collecting
+from tests.support.processes import free_addresses, listening, wait_until
+
+_COLLECTOR_FLUSH_SECONDS = 2
+
+
+@dataclass
+class Receiver:
+    pid: int
+    grpc_address: str
+    url: str | None = None
+    settle: Callable[[], None] = lambda: None
+    """Returns when the work that was put off is done, so that its CPU time is included."""
+    counted: Callable[[], int] | None = None
+    """How many spans it has counted. None when it discards them."""
+
+    def cpu_seconds(self):
+        times = psutil.Process(self.pid).cpu_times()
+        return times.user + times.system
+
+
+@contextmanager
+def driftgate(store=None):
+    grpc, http = free_addresses(2)
+    url = f"http://{http}"
+    with tempfile.TemporaryDirectory() as folder:
+        store = store or str(Path(folder, "driftgate.db"))
+        command = [sys.executable, "-m", "driftgate", "serve", "--store", store]
+        with (
+            listening([*command, "--grpc", grpc, "--http", http], [grpc, http]) as process,
+            closing(Database(store, create=False)) as database,
+            Client(url) as client,
+        ):
+
+            def folded():
+                with database.read() as connection:
+                    return (
+                        connection.execute(select(1).select_from(schema.journal).limit(1)).first()
+                        is None
+                    )
+
+            def counted():
+                names = {each.project for each in client.projects()}
+                return sum(client.figures(name, period="all").totals.spans for name in names)
+
+            yield Receiver(
+                process.pid, grpc, url, lambda: wait_until(folded, "the fold", 300), counted
+            )
+
+
+@contextmanager
+def collector():
+    (prometheus,) = free_addresses(1)
+
+    def counted():
+        page = httpx.get(f"http://{prometheus}/metrics", timeout=60).raise_for_status().text
+        samples = (s for family in text_string_to_metric_families(page) for s in family.samples)
+        return int(sum(s.value for s in samples if s.name.endswith("calls_total")))
+
+    with collecting(
+        Path(__file__).with_name("span_metrics.yaml"),
+        PROMETHEUS_ENDPOINT=prometheus,
+        FLUSH_INTERVAL=f"{_COLLECTOR_FLUSH_SECONDS}s",
+    ) as running:
+        yield Receiver(
+            running.process.pid,
+            running.grpc_address,
+            running.url,
+            # Two flushes: a new series reports zero at its first.
+            lambda: time.sleep(2 * _COLLECTOR_FLUSH_SECONDS + 0.5),
+            counted,
+        )
+
+
+@contextmanager
+def rotel():
+    grpc, http = free_addresses(2)
+    command = [
+        distribution("rotel").locate_file("rotel/rotel-agent"),
+        "start",
+        "--exporter=blackhole",
+        f"--otlp-grpc-endpoint={grpc}",
+        f"--otlp-http-endpoint={http}",
+        "--otlp-grpc-max-recv-msg-size-mib=64",
+    ]
+    with listening(command, [grpc, http]) as process:
+        yield Receiver(process.pid, grpc, f"http://{http}", lambda: time.sleep(0.5))
+
+
+@contextmanager
+def do_nothing():
+    (grpc,) = free_addresses(1)
+    with listening([sys.executable, "-m", "benchmarks.do_nothing", grpc], [grpc]) as process:
+        yield Receiver(process.pid, grpc)
+
+
+RECEIVERS = {
+    "driftgate": driftgate,
+    "collector": collector,
+    "rotel": rotel,
+    "do-nothing": do_nothing,
+}
