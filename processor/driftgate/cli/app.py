@@ -7,6 +7,7 @@ import traceback
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from driftgate.cli import baseline, gate, serve
 from driftgate.cli.output import print_json
@@ -17,7 +18,7 @@ from driftgate.report.page import Page
 
 _CREDENTIALS = re.compile(r"(?<=://)\S*@")
 
-app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
+app = typer.Typer()
 
 
 @app.callback(invoke_without_command=True)
@@ -54,8 +55,7 @@ app.add_typer(baseline.app, name="baseline")
 def run(arguments: list[str]) -> int:
     """Runs one command line, and returns its exit code."""
     try:
-        command = typer.main.get_command(app)
-        return int(command.main(arguments, "driftgate", standalone_mode=False) or 0)
+        return _dispatch(arguments)
     except DriftgateError as error:
         failure = error
     except typer.TyperException as error:
@@ -76,6 +76,16 @@ def run(arguments: list[str]) -> int:
     else:
         _print_failure(failure)
     return failure.exit_code
+
+
+def _dispatch(arguments: list[str]) -> int:
+    """Straight to the named command: parsing a group's own flags would load pydantic."""
+    command, path, rest = typer.main.get_command(app), "driftgate", list(arguments)
+    while isinstance(command, TyperGroup) and rest and rest[0] in command.commands:
+        name = rest.pop(0)
+        command, path = command.commands[name], f"{path} {name}"
+    code = command.main(rest, path, standalone_mode=False, help_option_names=["-h", "--help"])
+    return int(code or 0)
 
 
 def _is_json_check(arguments: list[str]) -> bool:
