@@ -26,8 +26,8 @@ project_attributes:
 # health_probes: [/healthz, /internal/status]
 
 policy:
-  # A metric with fewer samples is not compared.
-  min_samples: 20
+  # A metric with fewer samples is not compared. 20 by default.
+  # min_samples: 20
 
   # A share (25%), an amount (50ms, 2pt), or both, of which the larger holds; then `worse` to let
   # improvements pass. `off` stops gating a metric, and `on` gates one that is only shown.

@@ -62,8 +62,9 @@ class _Loader(yaml.SafeLoader):
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
             seen.add(str(key.value))
-        # A heading with everything under it commented out sets nothing.
-        return {k: v for k, v in super().construct_mapping(node, deep).items() if v is not None}
+        mapping = super().construct_mapping(node, deep)
+        # A heading with everything under it commented out is an empty section.
+        return {key: {} if value is None else value for key, value in mapping.items()}
 
 
 def load_settings(path: Path | None, **overrides: str) -> Settings:

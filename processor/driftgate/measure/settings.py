@@ -51,12 +51,12 @@ class CustomMetric(Section):
 
 
 class Limits(Section):
-    projects: int = Field(10_000, ge=1)
-    environments: int = Field(100, ge=1)
-    versions: int = Field(20_000, ge=1)
-    operations: int = Field(1_000, ge=1)
-    models: int = Field(200, ge=1)
-    tools: int = Field(500, ge=1)
+    projects: int = Field(default=10_000, ge=1)
+    environments: int = Field(default=100, ge=1)
+    versions: int = Field(default=20_000, ge=1)
+    operations: int = Field(default=1_000, ge=1)
+    models: int = Field(default=200, ge=1)
+    tools: int = Field(default=500, ge=1)
 
 
 class MeasureSettings(Section):
@@ -81,6 +81,6 @@ class MeasureSettings(Section):
     cost_attribute: Name | None = None
     prices: dict[Name, Price] = {}
     metrics: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")], CustomMetric] = Field(
-        {}, max_length=64
+        default={}, max_length=64
     )
     limits: Limits = Limits()

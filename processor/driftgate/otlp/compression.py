@@ -21,7 +21,7 @@ def inflate(body: bytes, encoding: str) -> bytes:
     inflater = isal_zlib.decompressobj(ENCODINGS[encoding])
     try:
         inflated = inflater.decompress(body, MAX_REQUEST_BYTES + 1)
-    except isal_zlib.error as error:
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise MalformedError(f"the body is not valid {encoding}: {error}") from None
     check_size(len(inflated))
     if not inflater.eof or inflater.unused_data:

@@ -1,6 +1,7 @@
 """OTLP/gRPC. The handler takes the request's bytes, and no message is built from them."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import NoReturn
 
 import grpc
 
@@ -18,6 +19,14 @@ _OPTIONS = [
 ]
 
 
+def _refuse(context: grpc.ServicerContext, refusal: Refusal) -> NoReturn:
+    trailers = [("grpc-status-details-bin", refusal.status().SerializeToString())]
+    if refusal.retryable:  # The Collector reads the details; Python's SDK reads this.
+        trailers.append(("google.rpc.retryinfo-bin", RETRY_INFO.SerializeToString()))
+    context.set_trailing_metadata(tuple(trailers))
+    context.abort(refusal.grpc_code, refusal.message)
+
+
 def grpc_server(ingest: Ingest, address: str) -> tuple[grpc.Server, int]:
     """A server that is bound but not started, and its port."""
 
@@ -25,14 +34,11 @@ def grpc_server(ingest: Ingest, address: str) -> tuple[grpc.Server, int]:
         try:
             return response_to(ingest.export(request)).SerializeToString()
         except Exception as error:
-            refusal = Refusal.of(error)
-        trailers = [("grpc-status-details-bin", refusal.status().SerializeToString())]
-        if refusal.retryable:  # The Collector reads the details; Python's SDK reads this.
-            trailers.append(("google.rpc.retryinfo-bin", RETRY_INFO.SerializeToString()))
-        context.set_trailing_metadata(tuple(trailers))
-        context.abort(refusal.grpc_code, refusal.message)
+            _refuse(context, Refusal.of(error))
 
-    methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+        "Export": grpc.unary_unary_rpc_method_handler(export)
+    }
     server = grpc.server(
         ThreadPoolExecutor(_WORKERS, "grpc"),
         [grpc.method_handlers_generic_handler(_SERVICE, methods)],

@@ -171,7 +171,7 @@ class Service:
                 scope = choose_scope(reading, project, selection.environment, stretch)
         except UnknownScopeError as unknown:
             raise NotPinnedError(f"Nothing was pinned. {unknown}") from None
-        end = mark_end(self._database, project, scope.environment, stretch.end, self._clock.now())
+        end = mark_end(self._database, project, scope.environment, stretch.end)
         with self._reading() as reading:
             figures, why_empty = self._measure(reading, scope, replace(stretch, end=end), selection)
         if why_empty:

@@ -94,7 +94,7 @@ def _absorb(parent: Bucket, root: Bucket) -> None:
     parent.first, parent.last = min(parent.first, root.first), max(parent.last, root.last)
 
 
-def mark_end(database: Database, project: str, environment: str, instant: int, now: int) -> int:
+def mark_end(database: Database, project: str, environment: str, instant: int) -> int:
     """Keep buckets from ever merging across a snapshot's end. Returns the edge really used."""
     with database.write() as connection:
         buckets = Buckets(connection)

@@ -32,7 +32,9 @@ def save(connection: Connection, new: Collection[Label], now: int) -> None:
 def _touch(
     connection: Connection, table: Table, rows: dict[int, dict[str, object]], now: int
 ) -> None:
-    statement = upsert(connection, table).on_conflict_do_update(["id"], set_={"used": now})
+    statement = upsert(connection, table).on_conflict_do_update(
+        index_elements=["id"], set_={"used": now}
+    )
     # In one order everywhere, so that replicas cannot deadlock.
     connection.execute(statement, [{**rows[key], "id": key, "used": now} for key in sorted(rows)])
 

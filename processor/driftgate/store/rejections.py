@@ -26,7 +26,7 @@ def add(connection: Connection, counts: Mapping[tuple[str, str, str], int], now:
     keys = ["project", "environment", "reason"]
     update = {"spans": rejections.c.spans + statement.excluded.spans, "last_at": now}
     connection.execute(
-        statement.on_conflict_do_update(keys, set_=update),
+        statement.on_conflict_do_update(index_elements=keys, set_=update),
         [
             {**dict(zip(keys, key, strict=True)), "spans": spans, "last_at": now}
             for key, spans in sorted(counts.items())

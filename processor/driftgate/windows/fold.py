@@ -51,7 +51,7 @@ class Labelled:
         if name == "one":
             return np.ones(len(rows))
         if name == "failed":
-            return (rows["flags"] & FAILED).astype(np.float64)
+            return np.asarray(rows["flags"] & FAILED, np.float64)
         if name in USAGE:
             return rows["usage"][:, USAGE.index(name)].astype(np.float64)
         if name == "cost":

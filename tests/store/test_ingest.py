@@ -1,0 +1,133 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from driftgate.clock import DAY, MINUTE, SECOND
+from driftgate.documents.requests import Selection
+from driftgate.errors import UnavailableError
+from driftgate.service.ingest import Ingest
+from tests.support.reading import measured, span_count
+from tests.support.spans import request, span
+
+
+def test_spans_with_bad_times_are_rejected_and_the_rest_kept(database, ingest, service, clock):
+    now = clock.now()
+    odd = [
+        span(now, start_time_unix_nano=now + 1),
+        span(now, start_time_unix_nano=0),
+        span(now, end_time_unix_nano=0),
+        span(now, ms=0),
+    ]
+    receipt = ingest.export(request([span(now) for _ in range(100)] + odd))
+
+    assert (receipt.accepted, receipt.rejected) == (101, {"bad_time": 3})
+    latency = measured(database, clock).tallies.overall["latency"]
+    assert (latency.count, latency.total) == (101, 100 * 100)
+    assert service.projects()[0].rejected == {"bad_time": 3}
+
+
+def test_each_kind_of_bad_span_has_its_reason(ingest, clock):
+    now = clock.now()
+    spans = [
+        span(now, trace_id=bytes(16)),
+        span(now, span_id=b"short"),
+        span(now + 6 * MINUTE),
+        span(now, end_time_unix_nano=2**64 - 1),
+        span(now - 36 * DAY),
+    ]
+    assert ingest.export(request(spans)).rejected == {"bad_id": 2, "future": 2, "too_old": 1}
+
+
+def test_a_span_slightly_ahead_counts_as_of_its_arrival(ingest, service, clock):
+    ingest.export(request([span(clock.now() + 4 * MINUTE, ms=70)]))
+    assert service.figures(Selection(project="shop")).metrics["latency_p50_ms"].value == 70
+    assert service.projects()[0].last_span_at.minute == 0
+
+
+def test_requests_are_roots_servers_and_consumers_but_not_probes(database, ingest, clock):
+    now, child = clock.now(), {"parent_span_id": b"12345678"}
+    spans = [
+        span(now, name="root"),
+        span(now, name="zero parent", parent_span_id=bytes(8)),
+        span(now, name="server", kind=2, **child),
+        span(now, name="consumer", kind=5, **child),
+        span(now, name="client", kind=3, **child),
+        span(now, name="GET /healthz"),
+        span(now, name="GET", attributes={"http.target": "/readyz?verbose"}),
+        span(now, name="grpc.health.v1.Health/Check", kind=2),
+    ]
+    ingest.export(request(spans))
+    tallies = measured(database, clock).tallies
+    assert {name for _, name in tallies.rows} == {"root", "zero parent", "server", "consumer"}
+    assert tallies.overall["spans"].count == len(spans)
+
+
+@pytest.mark.parametrize(
+    ("resource", "project"),
+    [
+        ({"driftgate.project": "mine", "service.namespace": "eu"}, "mine"),
+        ({"service.namespace": "eu"}, "eu/shop"),
+        ({"service.namespace": ""}, "shop"),
+        ({"service.name": None}, "unknown_service"),
+        ({"service.name": "caf\u00e9\0"}, "caf\u00e9\ufffd"),
+    ],
+)
+def test_the_project_comes_from_the_resource(ingest, service, clock, resource, project):
+    ingest.export(request([span(clock.now())], version=7, resource=resource))
+    assert [(p.project, p.service_versions) for p in service.projects()] == [(project, ["7"])]
+
+
+def test_regrouped_spans_count_once(database, ingest, upkeep, clock):
+    spans = [span(clock.now()) for _ in range(100)]
+    for size in (100, 30, 7):
+        for first in range(0, 100, size):
+            ingest.export(request(spans[first : first + size]))
+        clock.advance(3 * MINUTE)
+        upkeep.run()
+    assert span_count(database, clock) == 100
+
+    ingest.export(request([span(clock.now(), span_id=spans[0].span_id)]))
+    assert span_count(database, clock) == 101
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_a_restart_forgets_no_span(database, ingest, upkeep, settings, clock, folded):
+    spans = [span(clock.now()) for _ in range(10)]
+    ingest.export(request(spans))
+    if folded:
+        upkeep.run()
+    restarted = Ingest(database, settings, clock)
+    assert restarted.export(request(spans[:4])).repeated == 4
+    assert restarted.export(request(spans)).repeated == 10
+    assert span_count(database, clock) == 10
+
+
+def test_a_retry_that_reaches_another_process_counts_once(database, ingest, settings, clock):
+    other = Ingest(database, settings, clock)
+    body = request([span(clock.now()) for _ in range(10)])
+    assert [ingest.export(body).repeated, other.export(body).repeated] == [0, 10]
+    assert span_count(database, clock) == 10
+
+
+def test_a_failed_write_marks_nothing_as_seen(database, ingest, clock):
+    def rename(old, new):
+        with database.write() as connection:
+            connection.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
+
+    body = request([span(clock.now()) for _ in range(10)])
+    rename("journal", "away")
+    with pytest.raises(UnavailableError):
+        ingest.export(body)
+    rename("away", "journal")
+    assert ingest.export(body).repeated == 0
+    assert span_count(database, clock) == 10
+
+
+def test_concurrent_senders_and_folds_lose_and_double_nothing(database, ingest, upkeep, clock):
+    bodies = [request([span(clock.now() - n * SECOND) for _ in range(20)]) for n in range(100)]
+    with ThreadPoolExecutor(8) as pool:
+        work = [pool.submit(ingest.export, body) for body in bodies for _ in range(2)]
+        while not all(each.done() for each in work):
+            upkeep.step()
+    assert sum(each.result().accepted - each.result().repeated for each in work) == 2000
+    assert span_count(database, clock) == 2000

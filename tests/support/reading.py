@@ -1,0 +1,15 @@
+"""What a store holds, below the rules of any command."""
+
+from driftgate.service.reading import FOREVER, Reading
+
+
+def measured(database, clock, start=0, end=FOREVER, project="shop"):
+    with database.read() as connection:
+        reading = Reading(connection, clock.now())
+        versions = [each.version for each in reading.activity(project)]
+        return reading.tallies(project, "unset", versions, start, end)
+
+
+def span_count(database, clock, project="shop"):
+    spans = measured(database, clock, project=project).tallies.overall.get("spans")
+    return spans.count if spans else 0
