@@ -1,9 +1,7 @@
 """An export request as rows. Python runs once for each new shape, and for spans that carry JSON."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +32,7 @@ class Batch:
     digest: int
     """A hash of the spans' ids, which a retry shares however it is encoded."""
     accepted: int
-    rejected: Counter[tuple[str, str, str]]
+    rejected: dict[tuple[str, str, str], int]
     """By project, environment and reason."""
 
 
@@ -90,7 +88,7 @@ class Measurer:
     def measure(self, request: bytes, now: int, oldest: int) -> Batch:
         spans = scan(request, self._table)
         plans = self._plans_for(spans, now)
-        if any(plan.json for plan in plans):
+        if any([plan.json for plan in plans]):
             self._read_json(spans, plans, now)
 
         count = len(spans.columns)
@@ -110,12 +108,13 @@ class Measurer:
             calls,
             counts,
         )
-        rejected: Counter[tuple[str, str, str]] = Counter()
+        rejected: dict[tuple[str, str, str], int] = {}
         if accepted < count:
             for shape, column in np.argwhere(counts).tolist():
                 plan, reason = plans[shape], REASONS[column]
                 reason = f"too_many_{plan.refusal}" if reason == "limit" else reason
-                rejected[*plan.scope, reason] += int(counts[shape, column])
+                key = (*plan.scope, reason)
+                rejected[key] = rejected.get(key, 0) + int(counts[shape, column])
         rows = Rows(samples[:sample_count], calls[:call_count])
         return Batch(rows, plans, digest, accepted, rejected)
 
@@ -123,8 +122,12 @@ class Measurer:
         if now >= self._stale_at:
             self._planner, self._plans, self._stale_at = None, {}, now + _PLAN_LIFETIME
         shapes = spans.shapes.tolist()
-        with suppress(KeyError):
-            return [self._plans[shape] for shape in shapes]
+        try:
+            return list(map(self._plans.__getitem__, shapes))
+        except KeyError:
+            return self._with_new_plans(spans, shapes, now)
+
+    def _with_new_plans(self, spans: Spans, shapes: list[int], now: int) -> list[Plan]:
         plans = []
         for shape, example in zip(shapes, spans.examples.tolist(), strict=True):
             if (plan := self._plans.get(shape)) is None:

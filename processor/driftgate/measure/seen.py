@@ -90,7 +90,9 @@ class Admission:
         return None if added == len(slots) else slots >= 0
 
     def unseen(self, rows: Rows) -> Rows:
-        return Rows(self._unseen(rows.samples), self._unseen(rows.calls))
+        """`rows` itself, when all are new."""
+        samples, calls = self._unseen(rows.samples), self._unseen(rows.calls)
+        return rows if samples is rows.samples and calls is rows.calls else Rows(samples, calls)
 
     def _unseen(self, rows: Array) -> Array:
         fresh = self.fresh(rows["fingerprint"]) if len(rows) else None

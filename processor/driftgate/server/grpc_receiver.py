@@ -7,8 +7,8 @@ import grpc
 
 from driftgate.errors import DriftgateError
 from driftgate.otlp.compression import MAX_REQUEST_BYTES
+from driftgate.server.intake import Intake
 from driftgate.server.receiving import RETRY_INFO, Refusal, response_to
-from driftgate.service.ingest import Ingest
 
 _SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 _WORKERS = 16
@@ -27,12 +27,13 @@ def _refuse(context: grpc.ServicerContext, refusal: Refusal) -> NoReturn:
     context.abort(refusal.grpc_code, refusal.message)
 
 
-def grpc_server(ingest: Ingest, address: str) -> tuple[grpc.Server, int]:
+def grpc_server(intake: Intake, address: str) -> tuple[grpc.Server, int]:
     """A server that is bound but not started, and its port."""
 
     def export(request: bytes, context: grpc.ServicerContext) -> bytes:
         try:
-            return response_to(ingest.export(request)).SerializeToString()
+            receipt = intake.export(lambda: request)
+            return response_to(receipt).SerializeToString() if receipt.rejected else b""
         except Exception as error:
             _refuse(context, Refusal.of(error))
 

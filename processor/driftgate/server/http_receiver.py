@@ -12,8 +12,9 @@ from starlette.types import Receive, Scope, Send
 from driftgate.errors import DriftgateError
 from driftgate.otlp.compression import ENCODINGS, check_size, inflate
 from driftgate.otlp.from_json import json_to_protobuf
+from driftgate.server.intake import Intake
 from driftgate.server.receiving import RETRY_SECONDS, Refusal, response_to
-from driftgate.service.ingest import Ingest, Receipt
+from driftgate.service.ingest import Receipt
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
@@ -25,8 +26,8 @@ class _UnsupportedError(DriftgateError):
 class HttpReceiver:
     """A bare ASGI application: a framework's routing would cost as much as the scan."""
 
-    def __init__(self, ingest: Ingest, workers: Executor) -> None:
-        self._ingest, self._workers = ingest, workers
+    def __init__(self, intake: Intake, workers: Executor) -> None:
+        self._intake, self._workers = intake, workers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -54,13 +55,15 @@ class HttpReceiver:
             chunks.append(chunk)
             check_size(size := size + len(chunk))
 
-        def export() -> Receipt:
+        def decode() -> bytes:
             body = b"".join(chunks)
             chunks.clear()
             body = body if encoding == "identity" else inflate(body, encoding)
-            return self._ingest.export(json_to_protobuf(body) if media_type == JSON else body)
+            return json_to_protobuf(body) if media_type == JSON else body
 
-        return await asyncio.get_running_loop().run_in_executor(self._workers, export)
+        return await asyncio.get_running_loop().run_in_executor(
+            self._workers, self._intake.export, decode
+        )
 
 
 def _reply(message: Message, media_type: str, status: int = 200) -> Response:

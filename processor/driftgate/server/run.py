@@ -1,5 +1,6 @@
 """Starting and stopping a server."""
 
+import gc
 import logging
 import signal
 import socket
@@ -15,9 +16,11 @@ from starlette.types import ASGIApp
 from driftgate.clock import Clock
 from driftgate.config import Settings, split_address
 from driftgate.errors import DriftgateError
+from driftgate.server.allocator import tune_allocator
 from driftgate.server.app import build_app
 from driftgate.server.grpc_receiver import grpc_server
 from driftgate.server.http_receiver import HttpReceiver
+from driftgate.server.intake import Intake
 from driftgate.server.keeper import Keeper
 from driftgate.service.ingest import Ingest
 from driftgate.service.upkeep import Upkeep
@@ -25,7 +28,7 @@ from driftgate.service.warm_up import warm_up
 from driftgate.store.database import Database
 
 _DRAIN_SECONDS = 20
-_HTTP_WORKERS = 8
+_HTTP_WORKERS = 16
 
 log = logging.getLogger(__name__)
 
@@ -49,16 +52,16 @@ class Server:
             _warm_up()
 
             keeper = Keeper(Upkeep(database, settings, clock))
-            ingest = Ingest(database, settings, clock, keeper.note_appended)
+            intake = Intake(Ingest(database, settings, clock, keeper.note_appended))
             keeper.start()
             stack.callback(keeper.stop)
 
-            grpc, grpc_port = grpc_server(ingest, settings.grpc)
+            grpc, grpc_port = grpc_server(intake, settings.grpc)
             grpc.start()
             stack.callback(lambda: grpc.stop(_DRAIN_SECONDS).wait())
 
             workers = stack.enter_context(ThreadPoolExecutor(_HTTP_WORKERS, "http"))
-            receiver = HttpReceiver(ingest, workers)
+            receiver = HttpReceiver(intake, workers)
             app = build_app(database, settings, clock, receiver, lambda: keeper.trouble)
             _start_http(app, http_socket, stack)
             stack.callback(grpc.stop, _DRAIN_SECONDS)  # Both listeners drain at the same time.
@@ -76,7 +79,9 @@ def serve(settings: Settings) -> None:
     """Until SIGTERM or SIGINT."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("driftgate").setLevel(logging.INFO)
+    tune_allocator()
     with Server(settings, Clock()) as server:
+        gc.freeze()  # What was imported stays, so collections need not go through it.
         stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.set())

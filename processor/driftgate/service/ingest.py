@@ -3,11 +3,10 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from driftgate.clock import DAY, MINUTE, Clock
 from driftgate.config import Settings
-from driftgate.errors import UnavailableError
 from driftgate.measure.measurer import Batch, Measurer
 from driftgate.measure.quotas import InUse, Quotas
 from driftgate.measure.seen import Seen
@@ -25,18 +24,8 @@ class Receipt:
     repeated: int
 
 
-@dataclass
-class _Ticket:
-    """A batch that waits for a commit, and then its outcome."""
-
-    batch: Batch
-    saved: bool
-    repeated: int | None = None
-    failure: BaseException | None = field(default=None, repr=False)
-
-
 class Ingest:
-    """Safe to share between threads. Those that arrive together share one commit."""
+    """Safe to share between threads."""
 
     def __init__(
         self,
@@ -48,8 +37,7 @@ class Ingest:
         self._database, self._settings, self._clock = database, settings, clock
         self._on_append = on_append
         self._measurer = Measurer(settings, self._quotas)
-        self._queue: list[_Ticket] = []
-        self._queueing, self._committing = threading.Lock(), threading.Lock()
+        self._committing = threading.Lock()
         self._seen, now = Seen(), clock.now()
         with database.read() as connection:
             for fingerprints in journal.recent_fingerprints(connection):
@@ -67,53 +55,37 @@ class Ingest:
         )
 
     def commit(self, batches: Sequence[Batch], *, saved: bool) -> list[Receipt]:
-        tickets = [_Ticket(batch, saved) for batch in batches]
-        with self._queueing:
-            self._queue += tickets
-        with self._committing:
-            if tickets and tickets[0].repeated is None and tickets[0].failure is None:
-                self._commit_queue()
-        return [_receipt(ticket) for ticket in tickets]
-
-    def _commit_queue(self) -> None:
-        with self._queueing:
-            tickets, self._queue = self._queue, []
-        try:
-            size = self._write(tickets)
-        except BaseException as failure:
-            for ticket in tickets:
-                ticket.failure = failure
-            raise
-        self._on_append(size)
-
-    def _write(self, tickets: Sequence[_Ticket]) -> int:
+        """All of them in one transaction, or none."""
         now = self._clock.now()
-        unsaved = {plan for ticket in tickets for plan in ticket.batch.plans if plan.unsaved}
-        count = sum(len(ticket.batch.rows) for ticket in tickets)
-        with self._seen.admitting(now, count) as admission, self._database.append() as connection:
-            new: set[int] = set()
-            for saved, kept in ((False, RECEIPTS_KEPT), (True, self._settings.retention + 2 * DAY)):
-                digests = [t.batch.digest for t in tickets if t.saved == saved and t.batch.accepted]
-                new |= journal.new_receipts(connection, digests, now + kept) if digests else set()
-            parts = []
-            rejected: Counter[tuple[str, str, str]] = Counter()
-            for ticket in tickets:
-                batch = ticket.batch
-                rows = admission.unseen(batch.rows)
-                ticket.repeated = batch.accepted
-                if batch.digest in new or not batch.accepted:
-                    new.discard(batch.digest)
+        expires = now + (self._settings.retention + 2 * DAY if saved else RECEIPTS_KEPT)
+        self._save_names(batches, now)
+        count = sum([len(batch.rows) for batch in batches])
+        parts, receipts = [], []
+        with (
+            self._committing,
+            self._seen.admitting(now, count) as admission,
+            self._database.append() as appender,
+        ):
+            for batch in batches:
+                rows, repeated = admission.unseen(batch.rows), batch.accepted
+                if batch.accepted and journal.is_first_receipt(appender, batch.digest, expires):
                     parts.append(rows)
-                    ticket.repeated = (
-                        0 if len(rows) == len(batch.rows) else batch.accepted - rows.spans()
-                    )
-                    rejected.update(batch.rejected)
-            labels.save(connection, [label for plan in unsaved for label in plan.unsaved], now)
-            rejections.add(connection, rejected, now)
-            size = journal.append(connection, parts, now)
-        for plan in unsaved:
-            plan.unsaved = []
-        return size
+                    repeated = 0 if rows is batch.rows else batch.accepted - rows.spans()
+                receipts.append(Receipt(batch.accepted, _by_reason(batch), repeated))
+            size = journal.append(appender, parts, now)
+        self._on_append(size)
+        return receipts
+
+    def _save_names(self, batches: Sequence[Batch], now: int) -> None:
+        """New labels, ahead of the rows that name them; and the counts of rejected spans."""
+        unsaved = {plan for batch in batches for plan in batch.plans if plan.unsaved}
+        rejected = [batch.rejected for batch in batches if batch.rejected]
+        if unsaved or rejected:
+            with self._database.write() as connection:
+                labels.save(connection, [label for plan in unsaved for label in plan.unsaved], now)
+                rejections.add(connection, sum(map(Counter, rejected), Counter()), now)
+            for plan in unsaved:
+                plan.unsaved = []
 
     def _quotas(self) -> Quotas:
         with self._database.read() as connection:
@@ -124,11 +96,8 @@ class Ingest:
             return labels.in_use(connection, project, since=self._clock.now() - DAY)
 
 
-def _receipt(ticket: _Ticket) -> Receipt:
-    if ticket.failure is not None:
-        known = isinstance(ticket.failure, UnavailableError)
-        raise UnavailableError(str(ticket.failure) if known else "The write failed.")
-    by_reason: Counter[str] = Counter()
-    for (_, _, reason), spans in ticket.batch.rejected.items():
-        by_reason[reason] += spans
-    return Receipt(ticket.batch.accepted, dict(by_reason), ticket.repeated or 0)
+def _by_reason(batch: Batch) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for (_, _, reason), spans in batch.rejected.items():
+        counts[reason] = counts.get(reason, 0) + spans
+    return counts

@@ -6,7 +6,8 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from driftgate.measure.labels import Stream
-from driftgate.store.database import in_chunks, upsert
+from driftgate.store.appender import upsert
+from driftgate.store.database import in_chunks
 from driftgate.store.labels import STREAM_COLUMNS
 from driftgate.store.schema import buckets, marks, sketches, streams
 from driftgate.windows.tiers import Bucket, Marks
@@ -130,7 +131,9 @@ class Buckets:
 
     def add_mark(self, project: str, environment: str, instant: int) -> None:
         mark = {"project": project, "environment": environment, "instant": instant}
-        self._connection.execute(upsert(self._connection, marks).on_conflict_do_nothing(), mark)
+        self._connection.execute(
+            upsert(self._connection.dialect, marks).on_conflict_do_nothing(), mark
+        )
 
     def _remove(self, *where: ColumnElement[bool]) -> None:
         doomed = select(buckets.c.id).where(*where)

@@ -2,15 +2,15 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Engine, Table
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, Engine
 
 from driftgate.errors import DriftgateError, UnavailableError
+from driftgate.store.appender import Appender
 from driftgate.store.schema import HEAD, VERSION_TABLE
 
 Item = TypeVar("Item")
@@ -18,13 +18,26 @@ Item = TypeVar("Item")
 _WAIT_SECONDS = 4  # Under the 5 s that a Collector gives an attempt.
 _WRITE_LOCK = int.from_bytes(b"driftgat")
 _BEGIN = {
-    "sqlite": {"read": ["BEGIN"], "append": ["BEGIN IMMEDIATE"], "write": ["BEGIN IMMEDIATE"]},
+    "sqlite": {"read": "BEGIN", "write": "BEGIN IMMEDIATE"},
     "postgresql": {
-        "read": ["SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"],
-        "append": [],
-        "write": [f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"],
+        "read": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+        "write": f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})",
     },
 }
+_PAGE_SIZE = 16 << 10  # Journal entries are large, and each page of one costs system calls.
+_CHECKPOINT_BYTES = 32 << 20  # The journal reuses its pages, which are then copied only once.
+
+
+class _Turn:
+    def __init__(self, store: str) -> None:
+        self._lock, self._store = threading.Lock(), store
+
+    def __enter__(self) -> None:
+        if not self._lock.acquire(timeout=_WAIT_SECONDS):
+            raise UnavailableError(f"The store {self._store} is busy.")
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
 
 
 class Database:
@@ -39,8 +52,11 @@ class Database:
             host = url.host or url.query.get("host") or "localhost"
             host = f"[{host}]" if ":" in host else host
             self.name = self.url = f"postgresql://{host}:{url.port or 5432}/{url.database or ''}"
+        self._driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
         # SQLite's own wait for its lock is a sleep and a retry, which would starve the fold.
-        self._turn = threading.Lock() if self.kind == "local" else None
+        self._writing = _Turn(self.name)
+        self._appending = self._writing if self.kind == "local" else _Turn(self.name)
+        self._appender: Appender | None = None
         try:
             self._migrate(create)
         except BaseException:
@@ -48,39 +64,46 @@ class Database:
             raise
 
     def close(self) -> None:
+        self._drop_appender()
         self._engine.dispose()
 
-    def read(self) -> AbstractContextManager[Connection]:
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
         """One snapshot."""
-        return self._transaction("read")
-
-    def write(self) -> AbstractContextManager[Connection]:
-        """One transaction, which no other `write` in any process overlaps."""
-        return self._transaction("write")
-
-    def append(self) -> AbstractContextManager[Connection]:
-        """A transaction that only adds rows, and so may overlap others."""
-        return self._transaction("append")
+        with self._errors(), self._engine.begin() as connection:
+            connection.exec_driver_sql(_BEGIN[self._engine.name]["read"])
+            yield connection
 
     @contextmanager
-    def _transaction(self, purpose: str) -> Iterator[Connection]:
-        turn = None if purpose == "read" else self._turn
-        if turn and not turn.acquire(timeout=_WAIT_SECONDS):
-            raise UnavailableError(f"The store {self.name} is busy.")
-        try:
-            with self._errors(), self._engine.begin() as connection:
-                for statement in _BEGIN[self._engine.name][purpose]:
-                    connection.exec_driver_sql(statement)
-                yield connection
-        finally:
-            if turn:
-                turn.release()
+    def write(self) -> Iterator[Connection]:
+        """One transaction, which no other `write` in any process overlaps."""
+        with self._writing, self._errors(), self._engine.begin() as connection:
+            connection.exec_driver_sql(_BEGIN[self._engine.name]["write"])
+            yield connection
+
+    @contextmanager
+    def append(self) -> Iterator[Appender]:
+        """A transaction that only adds rows, and so may overlap those of other processes."""
+        with self._appending, self._errors():
+            try:
+                appender = self._appender = self._appender or Appender(self._engine)
+                appender.begin()
+                yield appender
+                appender.commit()
+            except BaseException:
+                self._drop_appender()
+                raise
+
+    def _drop_appender(self) -> None:
+        appender, self._appender = self._appender, None
+        if appender:
+            appender.close()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, self._driver_error) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise UnavailableError(f"The store {self.name} cannot be used: {cause}") from error
 
@@ -95,7 +118,7 @@ class Database:
 
         if self.kind == "local":
             with self._errors(), self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA page_size = 8192")
+                connection.exec_driver_sql(f"PRAGMA page_size = {_PAGE_SIZE}")
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.write() as connection:
             self._revision(connection)  # Another replica may have got here first.
@@ -136,7 +159,8 @@ def _sqlite_engine(path: str, create: bool) -> Engine:
     def configure(connection: Any, _: Any) -> None:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = OFF")
-        connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_BYTES // _PAGE_SIZE}")
+        connection.execute(f"PRAGMA journal_size_limit = {2 * _CHECKPOINT_BYTES}")
 
     return engine
 
@@ -158,11 +182,6 @@ def _postgresql_engine(target: str) -> Engine:
         raise DriftgateError("PostgreSQL needs driftgate's `postgres` extra installed.") from None
     except (sa.exc.ArgumentError, ValueError):
         raise DriftgateError("The store's postgresql:// URL is not valid.") from None
-
-
-def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    """An INSERT that can say what to do on a conflict."""
-    return (sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert)(table)
 
 
 def in_chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, delete, func, insert, select
 from driftgate.measure.rows import Rows
 from driftgate.measure.seen import REMEMBERED_FOR, REMEMBERED_SPANS
 from driftgate.otlp.kernel import Array
-from driftgate.store.database import in_chunks, upsert
+from driftgate.store.appender import Appender
+from driftgate.store.database import in_chunks
 from driftgate.store.schema import fingerprints, journal, receipts
 
 _WAITING = 0
@@ -38,19 +39,17 @@ class Claim:
     """When the first entry that was left behind arrived."""
 
 
-def new_receipts(connection: Connection, digests: Sequence[int], expires: int) -> set[int]:
-    """Record requests, and return those that no process has recorded before."""
-    statement = upsert(connection, receipts).on_conflict_do_nothing().returning(receipts.c.digest)
-    values = [{"digest": digest, "expires": expires} for digest in sorted(set(digests))]
-    return set(connection.scalars(statement, values)) if values else set()
+def is_first_receipt(appender: Appender, digest: int, expires: int) -> bool:
+    """Record a request. Returns whether no process had recorded it before."""
+    return appender.insert(receipts, digest=digest, expires=expires)
 
 
-def append(connection: Connection, parts: Sequence[Rows], now: int) -> int:
+def append(appender: Appender, parts: Sequence[Rows], now: int) -> int:
     """Returns the bytes added."""
-    samples = b"".join([rows.samples.data for rows in parts])
-    calls = b"".join([rows.calls.data for rows in parts])
+    samples = b"".join([rows.samples.view(np.uint8).data for rows in parts])
+    calls = b"".join([rows.calls.view(np.uint8).data for rows in parts])
     if samples or calls:
-        connection.execute(insert(journal), {"received": now, "samples": samples, "calls": calls})
+        appender.insert(journal, received=now, samples=samples, calls=calls)
     return len(samples) + len(calls)
 
 
@@ -61,8 +60,9 @@ def backlog(connection: Connection) -> Backlog:
 
 
 def read(connection: Connection, ids: Sequence[int] | None = None) -> Rows:
-    query = select(journal.c.samples, journal.c.calls).order_by(journal.c.id)
-    entries = connection.execute(query if ids is None else query.where(journal.c.id.in_(ids))).all()
+    query = select(journal.c.id, journal.c.samples, journal.c.calls)
+    query = query if ids is None else query.where(journal.c.id.in_(ids))
+    entries = sorted(connection.execute(query), key=lambda entry: entry.id)
     return Rows.decode([entry.samples for entry in entries], [entry.calls for entry in entries])
 
 

@@ -7,7 +7,8 @@ from sqlalchemy import Connection, Table, delete, select
 
 from driftgate.measure.labels import Detail, Label, Stream
 from driftgate.measure.quotas import InUse
-from driftgate.store.database import in_chunks, upsert
+from driftgate.store.appender import upsert
+from driftgate.store.database import in_chunks
 from driftgate.store.schema import labels, streams
 
 STREAM_COLUMNS = (streams.c.project, streams.c.environment, streams.c.version)
@@ -32,7 +33,7 @@ def save(connection: Connection, new: Collection[Label], now: int) -> None:
 def _touch(
     connection: Connection, table: Table, rows: dict[int, dict[str, object]], now: int
 ) -> None:
-    statement = upsert(connection, table).on_conflict_do_update(
+    statement = upsert(connection.dialect, table).on_conflict_do_update(
         index_elements=["id"], set_={"used": now}
     )
     # In one order everywhere, so that replicas cannot deadlock.

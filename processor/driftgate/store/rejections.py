@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, select
 
-from driftgate.store.database import upsert
+from driftgate.store.appender import upsert
 from driftgate.store.schema import rejections
 
 
@@ -22,7 +22,7 @@ def add(connection: Connection, counts: Mapping[tuple[str, str, str], int], now:
     """`counts` is by project, environment and reason."""
     if not counts:
         return
-    statement = upsert(connection, rejections)
+    statement = upsert(connection.dialect, rejections)
     keys = ["project", "environment", "reason"]
     update = {"spans": rejections.c.spans + statement.excluded.spans, "last_at": now}
     connection.execute(
