@@ -1,7 +1,9 @@
 """A running server's operations, from Python. The command line uses this for `--url`."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import httpx
@@ -9,6 +11,7 @@ import msgspec
 
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
 from driftgate.documents.figures import Figures, Project
+from driftgate.documents.loading import SAVED_RECORDS, Outcome
 from driftgate.documents.problem import Problem
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.documents.result import VERDICTS, CheckResult
@@ -24,8 +27,13 @@ DEFAULT_URL = "http://127.0.0.1:4318"
 
 _ERRORS = {kind.exit_code: kind for kind in (NotPinnedError, SourceMismatchError, NoBaselineError)}
 _CONNECT_SECONDS = 10
+_RETRY_SECONDS = (0.25, 0.5, 1, 2, 4)
 
 Document = TypeVar("Document")
+
+
+class _OtlpStatus(msgspec.Struct):
+    message: str
 
 
 class Client:
@@ -130,6 +138,28 @@ class Client:
         query = {"project": project, "environment": environment}
         return self._call("DELETE", "baselines", Deleted, query)
 
+    def load(self, records: Sequence[bytes]) -> list[Outcome]:
+        """Saved protobuf requests. Each counts once, however often it is sent."""
+        send = partial(
+            self._request,
+            "POST",
+            f"{self.url}/v1/traces",
+            content=msgspec.msgpack.encode(records),
+            headers={"Content-Type": SAVED_RECORDS},
+        )
+        response = send()
+        for pause in _RETRY_SECONDS:
+            if response.status_code != 503:
+                break
+            time.sleep(pause)
+            response = send()
+        if not response.is_success:
+            raise _error_for(response)(self._decode(response, _OtlpStatus).message)
+        outcomes = self._decode(response, list[Outcome])
+        if len(outcomes) != len(records):
+            raise self._foreign(response)
+        return outcomes
+
     def _call(
         self,
         method: str,
@@ -146,14 +176,17 @@ class Client:
     def _send(
         self, method: str, route: str, query: Mapping[str, Any], body: Mapping[str, Any] | None
     ) -> httpx.Response:
+        return self._request(
+            method,
+            route,
+            params=_given(query),
+            content=None if body is None else msgspec.json.encode(_given(body)),
+            headers=None if body is None else {"Content-Type": "application/json"},
+        )
+
+    def _request(self, method: str, route: str, **parts: Any) -> httpx.Response:
         try:
-            return self._http.request(
-                method,
-                route,
-                params=_given(query),
-                content=None if body is None else msgspec.json.encode(_given(body)),
-                headers=None if body is None else {"Content-Type": "application/json"},
-            )
+            return self._http.request(method, route, **parts)
         except httpx.HTTPError as error:
             raise UnavailableError(
                 f"No answer from {self.url}: {str(error).rstrip('.') or type(error).__name__}. "

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from driftgate.clock import Clock
+from driftgate.documents.loading import Load
 from driftgate.documents.requests import Operations
 from driftgate.errors import DriftgateError
 
 if TYPE_CHECKING:
+    from driftgate.client import Client
     from driftgate.config import Settings
 
 
@@ -51,14 +53,34 @@ class SourceFlags:
             settings = settings_from(self.config, store=store)
             with closing(Database(store, create=False)) as database:
                 yield Service(database, settings, Clock())
-        elif self.config:
-            raise DriftgateError("--config needs --store: a server judges by its own config.")
         else:
-            from driftgate.client import DEFAULT_URL, Client
-
-            token = self.token or os.environ.get(_variable_name("token"))
-            with Client(url or DEFAULT_URL, token) as client:
+            with self._client(url) as client:
                 yield client
+
+    @contextmanager
+    def open_for_loading(self) -> Iterator[Load]:
+        url, store = self._choose()
+        if store:
+            from driftgate.service.saved import loading_into
+            from driftgate.store.database import Database
+
+            settings = settings_from(self.config, store=store)
+            with (
+                closing(Database(store, create=True)) as database,
+                loading_into(database, settings, Clock()) as load,
+            ):
+                yield load
+        else:
+            with self._client(url) as client:
+                yield client.load
+
+    def _client(self, url: str | None) -> "Client":
+        if self.config:
+            raise DriftgateError("--config needs --store: a server judges by its own config.")
+
+        from driftgate.client import DEFAULT_URL, Client
+
+        return Client(url or DEFAULT_URL, self.token or os.environ.get(_variable_name("token")))
 
     def _choose(self) -> tuple[str | None, str | None]:
         if self.url and self.store:

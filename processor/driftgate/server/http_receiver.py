@@ -1,22 +1,28 @@
 """OTLP/HTTP, as protobuf or JSON. Replies are OTLP's own, in the encoding of the request."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import Executor
+from typing import Annotated
 
+import msgspec
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from driftgate.errors import DriftgateError
+from driftgate.documents.loading import MAX_RECORDS, SAVED_RECORDS
+from driftgate.errors import DriftgateError, MalformedError
 from driftgate.otlp.compression import ENCODINGS, check_size, inflate
 from driftgate.otlp.from_json import json_to_protobuf
 from driftgate.server.intake import Intake
 from driftgate.server.receiving import RETRY_SECONDS, Refusal, response_to
-from driftgate.service.ingest import Receipt
+from driftgate.service.saved import commit_saved
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
+
+_RECORDS = msgspec.msgpack.Decoder(Annotated[list[bytes], msgspec.Meta(max_length=MAX_RECORDS)])
 
 
 class _UnsupportedError(DriftgateError):
@@ -33,7 +39,7 @@ class HttpReceiver:
         request = Request(scope, receive)
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
-            response = _reply(response_to(await self._receive(request, media_type)), media_type)
+            response = await self._receive(request, media_type)
         except ClientDisconnect:
             return
         except Exception as error:
@@ -43,9 +49,9 @@ class HttpReceiver:
                 response.headers["Retry-After"] = str(RETRY_SECONDS)
         await response(scope, receive, send)
 
-    async def _receive(self, request: Request, media_type: str) -> Receipt:
+    async def _receive(self, request: Request, media_type: str) -> Response:
         encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
-        if media_type not in (PROTOBUF, JSON):
+        if media_type not in (PROTOBUF, JSON, SAVED_RECORDS):
             raise _UnsupportedError(f"Content-Type must be {PROTOBUF} or {JSON}")
         if encoding != "identity" and encoding not in ENCODINGS:
             raise _UnsupportedError(f"Content-Encoding must be {', '.join(ENCODINGS)} or none")
@@ -61,9 +67,20 @@ class HttpReceiver:
             body = body if encoding == "identity" else inflate(body, encoding)
             return json_to_protobuf(body) if media_type == JSON else body
 
-        return await asyncio.get_running_loop().run_in_executor(
-            self._workers, self._intake.export, decode
-        )
+        loop = asyncio.get_running_loop()
+        if media_type == SAVED_RECORDS:
+            return await loop.run_in_executor(self._workers, self._load, decode)
+        receipt = await loop.run_in_executor(self._workers, self._intake.export, decode)
+        return _reply(response_to(receipt), media_type)
+
+    def _load(self, decode: Callable[[], bytes]) -> Response:
+        """Records from `driftgate ingest`, which are a commit's worth already."""
+        try:
+            records = _RECORDS.decode(decode())
+        except msgspec.DecodeError as error:
+            raise MalformedError(f"the body is not an array of saved records: {error}") from None
+        outcomes = commit_saved(self._intake._ingest, records, any_age=False)
+        return Response(msgspec.json.encode(outcomes), media_type=JSON)
 
 
 def _reply(message: Message, media_type: str, status: int = 200) -> Response:

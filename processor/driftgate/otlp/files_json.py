@@ -1,0 +1,127 @@
+"""Where the records lie in JSON text: lines, an array's items, or one document after another."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftgate.otlp.compression import MAX_REQUEST_BYTES
+from driftgate.otlp.files_stream import CHUNK, Stream
+from driftgate.otlp.json_tokens import BACKSLASH, QUOTE, peek
+from driftgate.otlp.kernel import Array, inlined, kernel
+from driftgate.otlp.wire import byte
+
+TOO_LARGE = f"The record is over {MAX_REQUEST_BYTES >> 20} MiB. Save it as smaller requests."
+REQUEST_START = re.compile(rb'\{\s{0,64}"(?:resourceSpans|resource_spans|batches)"')
+# A byte-order mark comes again wherever files were joined.
+BLANKS = re.compile(rb"(?:\s+|\xef\xbb\xbf)*")
+
+_ARRAY_START = re.compile(rb"\[\s*(?:[{\]]|\Z)")
+_NEXT_LINE = re.compile(rb"\n[^\s\]}]")
+_LOOKAHEAD = 256
+_OPEN, _CLOSE, _NEWLINE = b"{}\n"
+_KEY_STARTS = np.frombuffer(b'{"resourceS{"resource_{"batches":', np.uint8).reshape(3, -1)
+_CLOSED, _BROKEN, _UNFINISHED = range(3)
+
+
+def json_records(stream: Stream) -> Iterator[tuple[int, int, bytes | str]]:
+    """Each record's offset and line, and its text or else what is wrong with it."""
+    line, in_array, damaged = 1, False, False
+    while stream.fill(_LOOKAHEAD):
+        blanks = BLANKS.match(stream.data, stream.at, stream.at + _LOOKAHEAD - 3)
+        first, offset = stream.data[stream.at], stream.offset
+        if blanks and blanks[0] and first != _OPEN:
+            line += stream.take(len(blanks[0])).count(b"\n")
+        elif first == _OPEN:
+            state, size, lines = _measure(stream)
+            damaged = state != _CLOSED or size > MAX_REQUEST_BYTES
+            if not damaged:
+                yield offset, line, stream.take(size)
+                line += lines
+            elif size > MAX_REQUEST_BYTES:
+                yield offset, line, TOO_LARGE
+                line += _skip_damage(stream)
+            else:
+                yield offset, line, "The record is cut short, or lacks a quote or a brace."
+                line += _skip_damage(stream)
+        elif in_array and first in b",]":
+            in_array = stream.take(1) == b","
+        elif not in_array and _ARRAY_START.match(stream.data, stream.at):
+            in_array = bool(stream.take(1))
+        else:
+            yield offset, line, "This is not a JSON object."
+            line += _skip_damage(stream)
+            damaged = True
+    if in_array and not damaged:
+        yield stream.offset, line, "The array is cut short: it has no closing bracket."
+
+
+def _measure(stream: Stream) -> tuple[int, int, int]:
+    while True:
+        data = np.frombuffer(stream.data, np.uint8, offset=stream.at)
+        state, size, lines = _object_end(data, _KEY_STARTS)
+        wanted = min(4 * size, MAX_REQUEST_BYTES + 1)
+        if state != _UNFINISHED or stream.fill(wanted) == size:
+            return state, size, lines
+
+
+def _skip_damage(stream: Stream) -> int:
+    """Move on to the next request, or to the next line that is not indented. Returns the lines."""
+    stream.take(1)
+    lines = 0
+    while held := stream.fill(2 * _LOOKAHEAD):
+        data, at = stream.data, stream.at
+        end = at + min(held, CHUNK)
+        next_line = _NEXT_LINE.search(data, at, end)
+        found = REQUEST_START.search(data, at, next_line.start() if next_line else end) or next_line
+        if found:
+            return lines + stream.take(found.start() - at).count(b"\n")
+        # A match may straddle the end of what was searched.
+        size = held if held < 2 * _LOOKAHEAD else end - at - _LOOKAHEAD
+        lines += stream.take(size).count(b"\n")
+    return lines
+
+
+@inlined
+def _starts_request(data: Array, at: int, key_starts: Array) -> bool:
+    for key in range(len(key_starts)):
+        same = 0
+        while same < key_starts.shape[1] and peek(data, at + same) == key_starts[key, same]:
+            same += 1
+        if same == key_starts.shape[1]:
+            return True
+    return False
+
+
+@kernel
+def _object_end(data: Array, key_starts: Array) -> tuple[int, int, int]:
+    """How the object that opens `data` ends, where, and after how many line breaks.
+
+    A line that was cut must not swallow those after it, so a line break inside a string, or
+    before another request, ends it too.
+    """
+    at = depth = lines = 0
+    while at < len(data):
+        char = byte(data, at)
+        at += 1
+        if char == QUOTE:
+            while at < len(data):
+                char = byte(data, at)
+                at += 1
+                if char == QUOTE:
+                    break
+                if char == _NEWLINE:
+                    return _BROKEN, at, lines
+                if char == BACKSLASH and peek(data, at) != _NEWLINE:
+                    at += 1
+        elif char == _OPEN:
+            depth += 1
+        elif char == _CLOSE:
+            depth -= 1
+            if depth == 0:
+                return _CLOSED, at, lines
+        elif char == _NEWLINE:
+            lines += 1
+            if _starts_request(data, at, key_starts):
+                return _BROKEN, at, lines
+    return _UNFINISHED, len(data), lines
