@@ -25,6 +25,23 @@ project_attributes:
 # /health, /healthz, /livez, /readyz, /ping, /metrics, gRPC health checks and their like.
 # health_probes: [/healthz, /internal/status]
 
+# US dollars for a million tokens or characters, or for a minute of audio. A price here outranks the
+# cost on a span and the built-in price lists, and applies to calls that arrive from now on.
+# Cached tokens without a price of their own cost as `input` does.
+prices:
+  # my-fine-tune: {input: 3, output: 15, cache_read: 0.3, cache_write: 3.75}
+  # my-local-model: {input: 0, output: 0}
+  # my-voice: {characters: 15}
+  # my-transcriber: {audio_minute: 0.006}
+
+# A span attribute that holds a call's cost in US dollars, besides those of known libraries.
+# cost_attribute: app.cost_usd
+
+# Your own metrics: a span's duration, or a numeric attribute. See docs/checks.md.
+metrics:
+  # retrieval_p95_ms: {span: retrieve, statistic: p95}
+  # answer_score: {span: judge, attribute: app.score, statistic: mean, worse: lower}
+
 policy:
   # A metric with fewer samples is not compared. 20 by default.
   # min_samples: 20
@@ -34,6 +51,7 @@ policy:
   tolerances:
     # latency_p95_ms: 30%, 50ms, worse
     # latency_p99_ms: on
+    # answer_score: 0.05, worse
 
   # The same keys, for one project.
   projects:

@@ -2,16 +2,16 @@
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from driftgate.clock import DAY, HOUR
 from driftgate.errors import DriftgateError
 from driftgate.gate.periods import parse_length
-from driftgate.gate.policy import PolicyConfig
+from driftgate.gate.policy import PolicyConfig, resolve_policy
 from driftgate.gate.source import normalise_url
 from driftgate.measure.settings import MeasureSettings, Name
 
@@ -52,6 +52,16 @@ class Settings(MeasureSettings):
     public_url: Annotated[str, AfterValidator(_url)] | None = None
     retention: Annotated[int, BeforeValidator(_retention)] = 35 * DAY
     policy: PolicyConfig = PolicyConfig()
+
+    @model_validator(mode="after")
+    def _tolerances_fit_their_metrics(self) -> Self:
+        for project in ("", *self.policy.projects):
+            try:
+                resolve_policy(self.policy, project, configured=self.definitions)
+            except DriftgateError as error:
+                where = f"policy.projects.{project}" if project else "policy"
+                raise ValueError(f"{where}.tolerances: {error}") from None
+        return self
 
 
 class _Loader(yaml.SafeLoader):
@@ -96,7 +106,8 @@ def _read(path: Path) -> dict[str, Any]:
 def _explain(fault: ErrorDetails) -> str:
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] != "extra_forbidden":
-        return f"{key}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}"
+        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        return f"{key}: {message}" if key else message
     schema = Settings.model_json_schema()
     known = {name for part in (schema, *schema["$defs"].values()) for name in part["properties"]}
     guesses = get_close_matches(str(fault["loc"][-1]), known - {fault["loc"][-1]}, n=1)

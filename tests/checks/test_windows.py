@@ -116,7 +116,7 @@ def test_a_pin_can_end_in_the_past(shop):
 
 def test_an_empty_window_is_not_pinned(shop):
     shop.send(ago=2 * HOUR)
-    with pytest.raises(NotPinnedError, match=r"latest span .* ended at 2027-01-02T10:00:01Z"):
+    with pytest.raises(NotPinnedError, match=r"latest ended at 2027-01-02T10:00:01Z"):
         shop.pin(period="15m")
 
 

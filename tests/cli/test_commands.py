@@ -21,7 +21,7 @@ def test_check_exits_with_its_verdict(gate, release, ms, count, code, verdict):
 
     assert (text.code, document.code, document.json["verdict"]) == (code, code, verdict)
     assert text.out.splitlines()[-1].startswith(f"{verdict.upper()} (exit {code}): ")
-    assert f"50 / {count}" in text.out
+    assert f"50/{count}" in text.out
 
 
 def test_flags_override_the_policy(gate, release):

@@ -2,6 +2,7 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
+from driftgate.config import Settings
 from driftgate.documents.result import Tolerance
 from driftgate.errors import DriftgateError
 from driftgate.gate.policy import PolicyConfig, resolve_policy
@@ -22,7 +23,7 @@ projects:
 
 
 def config(text):
-    return PolicyConfig.model_validate(yaml.safe_load(text))
+    return Settings(policy=yaml.safe_load(text)).policy
 
 
 @pytest.mark.parametrize(

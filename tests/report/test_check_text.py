@@ -50,7 +50,7 @@ def test_a_finding_is_one_row_in_80_columns(render):
     lines = render(findings=[Finding(**SLOWER), Finding(**ERRORS)]).splitlines()
 
     assert " ".join(lines[2].split()) == (
-        "latency_p95_ms 412 ms 1,236 ms +200.0% ±20% 1,830 / 1,790 drift"
+        "latency_p95_ms 412 ms 1,236 ms +200.0% ±20% 1,830/1,790 drift"
     )
     assert lines[3].split()[:4] == ["error_rate", "0%", "1.5%", "+1.50pt"]
     assert max(map(len, lines)) <= 80
@@ -61,7 +61,7 @@ def test_a_finding_is_one_row_in_80_columns(render):
 def test_no_figure_is_cut_however_narrow_the_log(render, columns):
     wide = {"metric": "response_speed_p95_ms", "status": "zero_baseline"}
     text = render(columns, findings=[Finding(**SLOWER | wide | {"baseline_samples": 10**8})])
-    assert {*wide.values(), "100,000,000", "1,790", "1,236", "+200.0%"} <= set(text.split())
+    assert {*wide.values(), "100,000,000/1,790", "1,236", "+200.0%"} <= set(text.split())
 
 
 def test_every_blocking_row_is_shown_and_the_rest_are_capped(render):
@@ -69,8 +69,8 @@ def test_every_blocking_row_is_shown_and_the_rest_are_capped(render):
     text = render(breakdown=[*rows, row("culprit", blocks=True), row("gone", status="unmeasured")])
 
     assert text.index("culprit") < text.index("minor-")
-    assert text.count("minor-") == 10
-    assert "And 15 more" in text
+    assert text.count("minor-") == 6
+    assert "And 19 more" in text
     assert "operation gone: unmeasured" in text
     assert "fine" not in text
 

@@ -13,7 +13,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.trace import SpanKind, StatusCode
+from opentelemetry.trace import StatusCode, Tracer, set_span_in_context
 
 from driftgate.cli.source import settings_from
 from driftgate.clock import Clock
@@ -22,11 +22,15 @@ from driftgate.errors import DriftgateError
 from driftgate.report.page import Page
 from driftgate.server.run import Server
 
-PROJECT = "checkout"
-REQUESTS = 1000
+PROJECT = "support-agent"
+RUNS = 400
 SLOWDOWN_MS = 300
-_MEDIAN_MS = {"GET /cart": 350, "POST /pay": 600}
+_MODEL = "gpt-4o-mini"
 _FAILS_ONE_IN = 101
+
+_Attributes = dict[str, str | float]
+_Step = tuple[str, float, _Attributes]
+"""A span's name, its duration in milliseconds, and its attributes."""
 
 
 def tell_story(run: Callable[[list[str]], int]) -> None:
@@ -55,16 +59,16 @@ def tell_story(run: Callable[[list[str]], int]) -> None:
     ):
         check = ("check", "-b", "baseline.json", "--url")
 
-        step(f"1. Release 1.0 serves {REQUESTS:,} requests. It is good, so pin it.")
+        step(f"1. Release 1.0 of an agent answers {RUNS:,} questions. It is good, so pin it.")
         _send_release(production.url, "1.0")
         expect("pass", "snapshot", "-p", PROJECT, "-o", "baseline.json", "--url", production.url)
 
-        step("2. Release 1.1 is as fast. It passes.")
+        step("2. Release 1.1 is as fast and as cheap. It passes.")
         _send_release(production.url, "1.1")
         expect("pass", *check, production.url)
 
-        step(f"3. Release 1.2 is {SLOWDOWN_MS} ms slower. The gate fails it.")
-        _send_release(production.url, "1.2", SLOWDOWN_MS)
+        step(f"3. Release 1.2 has a longer prompt: {SLOWDOWN_MS} ms slower a call, and dearer.")
+        _send_release(production.url, "1.2", SLOWDOWN_MS, prompt_scale=1.5)
         expect("drift", *check, production.url)
 
         step("4. Another server has healthy traffic. It cannot vouch for this baseline.")
@@ -78,22 +82,49 @@ def _server(store: str) -> Server:
     return Server(settings_from(None, store=store, grpc=free_port, http=free_port), Clock())
 
 
-def _send_release(url: str, version: str, extra_ms: float = 0) -> None:
+def _send_release(url: str, version: str, extra_ms: float = 0, prompt_scale: float = 1) -> None:
     resource = Resource({"service.name": PROJECT, "service.version": version})
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     exporter = OTLPSpanExporter(f"{url}/v1/traces", timeout=60)
     provider.add_span_processor(BatchSpanProcessor(exporter))
     tracer = provider.get_tracer("driftgate.demo")
     chance = random.Random(version)
-    for request in range(1, REQUESTS + 1):
-        name = chance.choice(list(_MEDIAN_MS))
-        ms = _MEDIAN_MS[name] * chance.lognormvariate(0, 0.25) + extra_ms
-        end = time.time_ns()
-        span = tracer.start_span(name, kind=SpanKind.SERVER, start_time=end - round(ms * 1e6))
-        if request % _FAILS_ONE_IN == 0:
-            span.set_status(StatusCode.ERROR)
-        span.end(end)
+
+    def about(median: float) -> float:
+        return median * chance.lognormvariate(0, 0.15)
+
+    def chat(prompt_tokens: int) -> _Step:
+        first_token_ms = about(400) + extra_ms
+        attributes: _Attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": "openai",
+            "gen_ai.request.model": _MODEL,
+            "gen_ai.response.time_to_first_chunk": first_token_ms / 1000,
+            "gen_ai.usage.input_tokens": round(about(prompt_tokens * prompt_scale)),
+            "gen_ai.usage.output_tokens": round(about(100)),
+        }
+        return f"chat {_MODEL}", first_token_ms + about(600), attributes
+
+    tool: _Attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "find_order"}
+    for run in range(1, RUNS + 1):
+        steps = [chat(1400), ("execute_tool find_order", about(120), tool), chat(1800)]
+        _record_run(tracer, steps, failed=run % _FAILS_ONE_IN == 0)
     provider.shutdown()
+
+
+def _record_run(tracer: Tracer, steps: list[_Step], *, failed: bool) -> None:
+    """An agent's run that has just ended. Each step ends now too, so that it follows a pin."""
+    end = time.time_ns()
+    total_ms = sum(ms for _, ms, _ in steps)
+    run = tracer.start_span("invoke_agent support", start_time=end - round(total_ms * 1e6))
+    for name, ms, attributes in steps:
+        start = end - round(ms * 1e6)
+        tracer.start_span(
+            name, set_span_in_context(run), attributes=attributes, start_time=start
+        ).end(end)
+    if failed:
+        run.set_status(StatusCode.ERROR)
+    run.end(end)
 
 
 @contextmanager

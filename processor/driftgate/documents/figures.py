@@ -14,6 +14,8 @@ OVERFLOW = "(overflow)"
 
 Count = Annotated[int, Ge(0)]
 Dimension = Literal["operation", "model", "tool"]
+StatisticName = Literal["mean", "p50", "p90", "p95", "p99"]
+Worse = Literal["higher", "lower"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,16 @@ class Window:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Definition:
+    """What a user-defined metric measures: a span's `attribute`, or without one its duration."""
+
+    span: str | None = None
+    attribute: str | None = None
+    statistic: StatisticName
+    worse: Worse
+
+
+@dataclass(frozen=True, kw_only=True)
 class Figure:
     """One metric's value, and the evidence behind it."""
 
@@ -42,13 +54,45 @@ class Figure:
     samples: Count
     eligible: Count | None = None
     """How many spans could have reported it."""
+    reported: Count | None = None
+    """How many of those did, where samples are something else: cost is reported by calls."""
     gated: bool = True
     reason: str | None = None
     """Why it is not gated, or has no value."""
+    definition: Definition | None = None
+
+    @property
+    def reporting(self) -> int:
+        return self.samples if self.reported is None else self.reported
 
 
 ABSENT = Figure(value=None, samples=0, gated=False)
 """Stands in for a metric that a window does not have."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rates:
+    origin: Literal["config", "library", "span"]
+    above_input_tokens: Count | None = None
+    """Set on a tier, which prices the calls that have more input than this."""
+    usd: dict[str, float] = field(default_factory=dict)
+    """By class of usage, for a million; `audio_minute` is for one. Empty if spans gave the cost."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """One model's calls. Counts are of real spans; tokens and cost carry sampling weights."""
+
+    calls: Count
+    errors: Count
+    input_tokens: Count
+    """Includes those read from and written to a cache."""
+    cached_tokens: Count
+    cache_write_tokens: Count
+    output_tokens: Count
+    cost_usd: float | None
+    """Null when no call could be priced."""
+    rates: list[Rates] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +102,7 @@ class Row:
     dimension: Dimension
     name: str
     count: Count
+    usage: Usage | None = None
     metrics: dict[str, Figure]
 
 
@@ -76,8 +121,22 @@ class Sketch:
 
 @dataclass(frozen=True, kw_only=True)
 class Totals:
+    """Counts are of real spans; tokens and cost carry sampling weights."""
+
     spans: int = 0
     requests: int = 0
+    llm_calls: int = 0
+    llm_errors: int = 0
+    stt_calls: int = 0
+    tts_calls: int = 0
+    input_tokens: int = 0
+    """Includes those read from and written to a cache."""
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    """Of the calls that could be priced; null when there were calls and none could."""
+    unpriced_models: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

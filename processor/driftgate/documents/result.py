@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from driftgate.documents.figures import Dimension, Source, Window
+from driftgate.documents.figures import Dimension, Source, Window, Worse
 
 Verdict = Literal["pass", "drift", "inconclusive", "source_mismatch", "no_baseline", "error"]
 Status = Literal["ok", "drift", "unmeasured", "insufficient", "zero_baseline"]
@@ -40,6 +40,7 @@ class Finding:
     """Relative: 0.4 is +40%."""
     interval: tuple[float | None, float | None] | None = None
     tolerance: Tolerance
+    worse: Worse = "higher"
     baseline_samples: int
     current_samples: int
     reason: str | None = None
@@ -48,7 +49,9 @@ class Finding:
     def improved(self) -> bool:
         if self.baseline is None or self.current is None:
             return False
-        return self.current < self.baseline
+        return (
+            self.current < self.baseline if self.worse == "higher" else self.current > self.baseline
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,18 @@ from driftgate.gate.breakdown import compare_rows
 from driftgate.gate.findings import judge, unknown_metric
 from driftgate.gate.pinning import why_incomparable
 from driftgate.gate.policy import Policy, Rule
+from driftgate.gate.rates import rate_changes, with_rate_changes
 from driftgate.gate.summary import summarise
 from driftgate.gate.wording import counted
 
 
 def compare(
-    baseline: Baseline, figures: Figures, policy: Policy, *, unusable: str | None = None
+    baseline: Baseline,
+    figures: Figures,
+    policy: Policy,
+    *,
+    unusable: str | None = None,
+    from_file: bool = False,
 ) -> CheckResult:
     """`unusable` says why the window can vouch for nothing, as when it is empty or stale."""
     current = {} if unusable else figures.metrics
@@ -34,6 +40,8 @@ def compare(
             compared.append(rule)
             findings.append(judge(rule, pinned, current.get(name, absent), policy))
 
+    repriced = {} if unusable else rate_changes(baseline.breakdown, figures.breakdown)
+    findings = [with_rate_changes(finding, repriced) for finding in findings]
     rows = [] if unusable else compare_rows(baseline, figures, compared, policy)
     decisive = [*findings, *(row for row in rows if row.blocks)]
     gaps = _gaps(baseline, findings)
@@ -41,14 +49,17 @@ def compare(
     return CheckResult(
         verdict=verdict,
         exit_code=VERDICTS.index(verdict),
-        summary=summarise(verdict, decisive, gaps, figures.window),
+        summary=summarise(verdict, decisive, gaps, figures.window, from_file=from_file),
         source=figures.source,
         window=figures.window,
         baseline_window=baseline.window,
         findings=findings,
         breakdown=rows,
         not_gated=not_gated,
-        notes=figures.notes,
+        notes=[
+            *figures.notes,
+            *(f"Rates changed for {model!r}: {how}." for model, how in repriced.items()),
+        ],
     )
 
 

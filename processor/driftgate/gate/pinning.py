@@ -6,21 +6,29 @@ from datetime import datetime
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figure, Figures
 from driftgate.errors import NotPinnedError
-from driftgate.gate.metrics import METRICS
+from driftgate.gate.metrics import unit_of
 from driftgate.gate.policy import Policy, Rule
 from driftgate.gate.source import describe_source, normalise_source
-from driftgate.gate.wording import counted, listed, movement
+from driftgate.gate.wording import by_reason, counted, listed, movement
 
 
 def mark_gated(figures: Figures, policy: Policy) -> Figures:
     """Says of every figure whether a pin would gate it, and if not, why."""
 
     def mark(metrics: dict[str, Figure]) -> dict[str, Figure]:
-        marked = {}
-        for name, figure in metrics.items():
-            reason = _why_not_gated(figure, policy.rules[name], policy)
-            marked[name] = replace(figure, gated=reason is None, reason=reason)
-        return marked
+        reasons = {
+            name: _why_not_gated(figure, policy.rules[name], policy)
+            for name, figure in metrics.items()
+        }
+        gated = {name for name, reason in reasons.items() if reason is None}
+        for name in gated:
+            rule = policy.rules[name]
+            if not rule.named and (better := sorted(gated.intersection(rule.metric.stands_in_for))):
+                reasons[name] = f"{better[0]} is gated instead"
+        return {
+            name: replace(figure, gated=reasons[name] is None, reason=reasons[name])
+            for name, figure in metrics.items()
+        }
 
     return replace(
         figures,
@@ -41,7 +49,7 @@ def why_incomparable(figure: Figure, policy: Policy) -> str | None:
 def pin(figures: Figures, policy: Policy, at: datetime) -> Baseline:
     marked = mark_gated(figures, policy)
     if not any(figure.gated for figure in marked.metrics.values()):
-        reasons = "; ".join(f"{name}: {each.reason}" for name, each in marked.metrics.items())
+        reasons = "; ".join(by_reason((name, each.reason) for name, each in marked.metrics.items()))
         raise NotPinnedError(
             f"Nothing was pinned, because no metric could be gated "
             f"({reasons or 'none of the spans is a request'}). "
@@ -107,9 +115,10 @@ def _why_ungated_in(baseline: Baseline, name: str) -> str:
 def _metric_change(name: str, old: Baseline, new: Baseline) -> str:
     before, after = old.metrics.get(name, ABSENT), new.metrics.get(name, ABSENT)
     parts = []
-    if before.value is not None and after.value is not None and before.value != after.value:
-        unit = METRICS[name].unit if name in METRICS else ""
-        parts.append(movement(before.value, after.value, unit))
+    if before.definition and after.definition and before.definition != after.definition:
+        parts.append("its definition changed")
+    elif before.value is not None and after.value is not None and before.value != after.value:
+        parts.append(movement(before.value, after.value, unit_of(name, after)))
     if before.gated and not after.gated:
         parts.append(f"no longer gated ({_why_ungated_in(new, name)})")
     if after.gated and not before.gated:

@@ -1,21 +1,24 @@
 """How far each metric may move: the defaults, then the config, then a check's flags."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Annotated
+from types import MappingProxyType
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from driftgate.documents.figures import Definition, Figure
 from driftgate.documents.result import Tolerance
 from driftgate.errors import DriftgateError
-from driftgate.gate.metrics import METRICS, Metric, Unit
+from driftgate.gate.metrics import METRICS, Metric, Unit, user_defined
 
 DEFAULT_MIN_SAMPLES = 20
 AMPLE_SAMPLES = 200
 """A window this large is judged however much larger the pinned one was."""
 
+_NONE: Mapping[str, Any] = MappingProxyType({})
 _AMOUNT = re.compile(r"(\d{1,12}(?:\.\d+)?|\.\d+)\s*(%|[a-z]*)")
 _ABSOLUTE_SUFFIXES: dict[Unit, dict[str, float]] = {
     "ms": {"ms": 1, "s": 1000},
@@ -65,17 +68,6 @@ class ProjectPolicyConfig(BaseModel):
     tolerances: dict[str, Annotated[str, BeforeValidator(_as_text)]] = {}
     """By metric, as `--tolerance` takes them."""
 
-    @field_validator("tolerances")
-    @classmethod
-    def _check_tolerances(cls, tolerances: dict[str, str]) -> dict[str, str]:
-        rules = _default_rules()
-        try:
-            for name, setting in tolerances.items():
-                _amend(rules, name, setting, by_flag=False)
-        except DriftgateError as error:
-            raise ValueError(str(error)) from None
-        return tolerances
-
 
 class PolicyConfig(ProjectPolicyConfig):
     """The config's `policy:` section."""
@@ -88,22 +80,35 @@ def resolve_policy(
     project: str,
     tolerance_flags: Sequence[str] = (),
     min_samples_flag: int | None = None,
+    *,
+    configured: Mapping[str, Definition] = _NONE,
+    figures: Mapping[str, Figure] = _NONE,
 ) -> Policy:
+    """User-defined metrics are those `configured`, and any more that `figures` define."""
     if min_samples_flag is not None and min_samples_flag < 1:
         raise DriftgateError(f"--min-samples must be at least 1, not {min_samples_flag}.")
-    rules = _default_rules()
+    metrics = [*METRICS.values(), *(user_defined(*each) for each in configured.items())]
+    rules = {metric.name: Rule(metric, metric.tolerance) for metric in metrics}
     min_samples = DEFAULT_MIN_SAMPLES
     for layer in (config, config.projects.get(project, ProjectPolicyConfig())):
         min_samples = layer.min_samples or min_samples
         for name, setting in layer.tolerances.items():
             _amend(rules, name, setting, by_flag=False)
+    for name, figure in figures.items():
+        if figure.definition:
+            _adopt(rules, user_defined(name, figure.definition))
     for name, setting in _split_flags(tolerance_flags).items():
         _amend(rules, name, setting, by_flag=True)
     return Policy(rules, min_samples_flag or min_samples, min_samples_flag is not None)
 
 
-def _default_rules() -> dict[str, Rule]:
-    return {name: Rule(metric, metric.tolerance) for name, metric in METRICS.items()}
+def _adopt(rules: dict[str, Rule], metric: Metric) -> None:
+    """A figure's own definition outranks the config's, whose tolerance holds if the unit does."""
+    rule = rules.get(metric.name, Rule(metric, metric.tolerance))
+    tolerance = (
+        rule.tolerance if rule.named and rule.metric.unit == metric.unit else metric.tolerance
+    )
+    rules[metric.name] = replace(rule, metric=metric, tolerance=tolerance)
 
 
 def _split_flags(flags: Sequence[str]) -> dict[str, str]:

@@ -1,38 +1,86 @@
 """A verdict in one line: what was found, and what to do next."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from textwrap import shorten
 
 from driftgate.documents.figures import UNSET, Window
 from driftgate.documents.result import Finding, RowFinding, Verdict
-from driftgate.gate.wording import counted, listed
+from driftgate.gate.wording import change, counted, listed
+
+LONGEST = 177
+"""With the verdict before it, a closing line has at most 200 characters."""
 
 
 def summarise(
-    verdict: Verdict, findings: Sequence[Finding], gaps: Sequence[str], window: Window
+    verdict: Verdict,
+    findings: Sequence[Finding],
+    gaps: Sequence[str],
+    window: Window,
+    *,
+    from_file: bool,
 ) -> str:
+    """The fullest wording that fits. The findings hold whatever it leaves out."""
     release = _release(window)
-    if verdict == "pass":
-        return f"{counted(len(findings), 'metric')} compared{release}, and within tolerance."
     undecided = [each for each in findings if each.status not in ("ok", "drift")]
-    obstacles = "; ".join([*_by_reason(undecided), *gaps])
-    if verdict == "inconclusive":
-        return f"Could not compare{release}: {obstacles}.{_next_step(undecided)}"
-    drifted = [each for each in findings if each.status == "drift"]
-    moves = "; ".join(f"{_subject(each)} {each.reason}" for each in drifted)
-    also = f" Not compared: {obstacles}." if obstacles else ""
+    if verdict == "pass":
+        wordings = [f"{counted(len(findings), 'metric')} compared{release}, and within tolerance."]
+    elif verdict == "inconclusive":
+        wordings = list(_inconclusive(release, undecided, gaps))
+    else:
+        drifted = [each for each in findings if each.status == "drift"]
+        wordings = list(_drift(release, drifted, undecided, gaps, from_file))
+    fitting = (wording for wording in wordings if len(wording) <= LONGEST)
+    return next(fitting, shorten(wordings[-1], LONGEST, placeholder=" ..."))
+
+
+def _inconclusive(release: str, undecided: Sequence[Finding], gaps: Sequence[str]) -> Iterator[str]:
+    named, brief = ([*_by_reason(undecided, most), *gaps] for most in (3, 1))
+    step = _next_step(undecided)
+    for obstacles, ending in ((named, step), (named, ""), (brief, step), (brief, "")):
+        yield f"Could not compare{release}: {'; '.join(obstacles)}.{ending}"
+    reasons = [*dict.fromkeys(each.reason or each.status for each in undecided), *gaps]
+    yield f"Could not compare: {_first(reasons, 1)}."
+
+
+def _drift(
+    release: str,
+    drifted: Sequence[Finding],
+    undecided: Sequence[Finding],
+    gaps: Sequence[str],
+    from_file: bool,
+) -> Iterator[str]:
+    command = f"`driftgate snapshot{' -o FILE' if from_file else ''}`"
     advice = (
-        "That is an improvement: if it is real, pin it with `driftgate snapshot`."
+        f"If this improvement is real, pin it with {command}."
         if all(each.improved for each in drifted)
-        else "Fix the regression, or accept it with `driftgate snapshot`."
+        else f"Fix it, or accept it with {command}."
     )
-    return f"Beyond tolerance{release}: {moves}.{also} {advice}"
+    subjects = [*dict.fromkeys(map(_subject, undecided)), *gaps]
+    also = f" Not compared: {', '.join(subjects)}." if subjects else ""
+    count = f" {len(subjects)} not compared." if subjects else ""
+    # Regressions come first, and the largest of them.
+    ranked = sorted(drifted, key=lambda each: (each.improved, -abs(each.delta or float("inf"))))
+    full = "; ".join(f"{_subject(each)} {each.reason}" for each in drifted)
+    yield f"Beyond tolerance{release}: {full}.{also} {advice}"
+    moves = [
+        f"{_subject(each)} {change(each.baseline, each.current, each.unit)}" for each in ranked
+    ]
+    yield f"Beyond tolerance{release}: {'; '.join(moves)}.{also} {advice}"
+    for most in range(len(moves), 0, -1):
+        yield f"Beyond tolerance{release}: {_first(moves, most)}.{count} {advice}"
+    yield f"Beyond tolerance: {_first(moves, 1)}.{count} {advice}"
+
+
+def _first(parts: Sequence[str], most: int) -> str:
+    hidden = len(parts) - most
+    return "; ".join(parts[:most]) + (f"; and {hidden} more" if hidden > 0 else "")
 
 
 def _release(window: Window) -> str:
     versions = window.service_versions
     if versions in ([], [UNSET]):
         return ""
-    return f" for version{'s' if len(versions) > 1 else ''} {listed(versions)}"
+    return f" for version{'s' if len(versions) > 1 else ''} {listed(versions, 2)}"
 
 
 def _subject(finding: Finding) -> str:
@@ -41,19 +89,20 @@ def _subject(finding: Finding) -> str:
     return finding.metric if finding.metric.isidentifier() else repr(finding.metric)
 
 
-def _by_reason(findings: Sequence[Finding]) -> list[str]:
+def _by_reason(findings: Sequence[Finding], most_names: int) -> list[str]:
     """Says a reason once, however many metrics share it."""
     subjects: dict[str | None, dict[str, None]] = {}
     for finding in findings:
         subjects.setdefault(finding.reason, {})[_subject(finding)] = None
-    return [f"{', '.join(names)} ({reason})" for reason, names in subjects.items()]
+    return [
+        f"{', '.join(names) if len(names) <= most_names else counted(len(names), 'metric')} ({why})"
+        for why, names in subjects.items()
+    ]
 
 
 def _next_step(undecided: Sequence[Finding]) -> str:
-    if not undecided:
-        return ""
     if any(each.status == "insufficient" for each in undecided):
         return " Check again once there are enough samples."
     if any(each.status == "unmeasured" for each in undecided):
-        return " Send the missing traffic and check again; if it is gone for good, pin again."
+        return " Fix that and check again, or pin again."
     return ""

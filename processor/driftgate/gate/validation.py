@@ -8,7 +8,7 @@ from datetime import MAXYEAR
 import msgspec
 
 from driftgate.documents.baseline import Baseline
-from driftgate.documents.figures import Figure
+from driftgate.documents.figures import Figure, Usage
 from driftgate.errors import DriftgateError, MalformedError
 from driftgate.gate.metrics import METRICS, Rate
 from driftgate.gate.periods import period_start
@@ -60,11 +60,14 @@ def _faults(baseline: Baseline) -> Iterator[str]:
     yield from _figure_faults("metrics", baseline.metrics)
     for index, row in enumerate(baseline.breakdown):
         yield from _figure_faults(f"breakdown[{index}].metrics", row.metrics)
+        if row.usage and not all(map(_is_amount, _dollars(row.usage))):
+            yield f"the cost and rates of breakdown[{index}] must be finite and not negative"
     for name, case in baseline.cases.items():
         if case.score is not None and not math.isfinite(case.score):
             yield f"the score of cases[{name!r}] must be finite"
     for name, sketch in baseline.sketches.items():
-        if not all(_is_amount(each.m) and _is_amount(each.c) for each in sketch.centroids):
+        is_value = math.isfinite if name.startswith("metrics.") else _is_amount
+        if not all(is_value(each.m) and _is_amount(each.c) for each in sketch.centroids):
             yield f"the centroids of sketches[{name!r}] must be finite and not negative"
 
 
@@ -99,16 +102,25 @@ def _time_faults(baseline: Baseline) -> Iterator[str]:
 def _figure_faults(path: str, figures: dict[str, Figure]) -> Iterator[str]:
     for name, figure in figures.items():
         where = f"{path}[{name!r}]"
-        if not all(0 <= count < _MOST_SAMPLES for count in (figure.samples, figure.eligible or 0)):
+        if not all(
+            0 <= count < _MOST_SAMPLES
+            for count in (figure.samples, figure.reporting, figure.eligible or 0)
+        ):
             yield f"{where} has an impossible count of samples"
+        if figure.definition and name in METRICS:
+            yield f"{where} is built in, so it cannot have a definition"
         if figure.gated and (figure.value is None or figure.samples == 0):
             yield f"{where} is gated, so it needs a value and samples"
         if figure.value is None:
             continue
-        if not _is_amount(figure.value):
+        if not (math.isfinite if figure.definition else _is_amount)(figure.value):
             yield f"the value of {where} must be finite and not negative"
         if name in METRICS and METRICS[name].statistic == Rate() and figure.value > 1:
             yield f"the value of {where} is a share, so it cannot be over 1"
+
+
+def _dollars(usage: Usage) -> list[float]:
+    return [usage.cost_usd or 0, *(price for each in usage.rates for price in each.usd.values())]
 
 
 def _is_amount(number: float) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from decimal import Decimal
 
 from driftgate.documents.figures import UNSET
 
@@ -16,14 +17,29 @@ def amount(value: float, unit: str) -> str:
     return f"{_number(value)} {unit}".rstrip()
 
 
-def movement(before: float, after: float, unit: str) -> str:
-    """Such as `+40.0% (100 ms to 140 ms)`. A rate moves in points."""
-    values = f"{amount(before, unit)} to {amount(after, unit)}"
+def change(before: float | None, after: float | None, unit: str) -> str:
+    """Such as `+40.0%`. A rate moves in points, and a zero by an amount."""
+    if before is None or after is None:
+        return "-"
     if unit == "rate":
-        return f"{(after - before) * 100:+.3g} points ({values})"
+        return f"{(after - before) * 100:+.3g} points"
     if before == 0:
-        return f"from {values}"
-    return f"{after / before - 1:+.1%} ({values})"
+        return f"{'+' * (after > 0)}{amount(after, unit)}"
+    return f"{(after - before) / abs(before):+.1%}"
+
+
+def movement(before: float, after: float, unit: str) -> str:
+    """Such as `+40.0% (100 ms to 140 ms)`."""
+    return f"{change(before, after, unit)} ({amount(before, unit)} to {amount(after, unit)})"
+
+
+def by_reason(reasons: Iterable[tuple[str, str | None]]) -> list[str]:
+    """`a, b: reason`, so that a reason is said once however many names share it."""
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons:
+        if reason:
+            names.setdefault(reason, []).append(name)
+    return [f"{', '.join(sharing)}: {reason}" for reason, sharing in names.items()]
 
 
 def counted(count: int, noun: str) -> str:
@@ -34,11 +50,11 @@ def moment(when: datetime) -> str:
     return when.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
     """Quoted and escaped, so that no name can break the line."""
     ordered = sorted(set(names))
-    shown = ", ".join(map(repr, ordered[:_MOST_NAMES])) or "none"
-    hidden = len(ordered) - _MOST_NAMES
+    shown = ", ".join(map(repr, ordered[:most])) or "none"
+    hidden = len(ordered) - most
     return f"{shown} and {hidden:,} more" if hidden > 0 else shown
 
 
@@ -49,4 +65,4 @@ def scope_name(project: str, environment: str | None) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{Decimal(f'{value:.4g}'):f}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from driftgate.clock import to_datetime
 from driftgate.documents.figures import OVERFLOW, UNSET
+from driftgate.gate.metrics import user_defined
 from driftgate.measure import conventions
 from driftgate.measure.conventions import JsonFields, Rule
 from driftgate.measure.labels import Detail, Label, Stream, stable_id
@@ -80,7 +81,7 @@ class Planner:
             flags |= _first_match(conventions.REQUESTS, facts)[1].flags
         label = Label(stream, self._detail(stream.project, facts, flags, rule_number, at))
         custom = [
-            Label(stream, Detail(metric=f"{name} {metric.statistic} {metric.worse}"))
+            Label(stream, Detail(metric=user_defined(name, metric.definition).measure))
             if metric.span in (None, facts["name"])
             else None
             for name, metric in self._settings.metrics.items()

@@ -41,7 +41,7 @@ def find_rates(
     models: list[str], provider: str, at: datetime, configured: Mapping[str, Price], *, speech: bool
 ) -> Rates | None:
     """The rates of the first of `models`, all names of one model, that has any."""
-    names = [*models, *map(undated, models)]
+    names = [name for model in models for name in (model, undated(model))]
     for name in names:
         if name in configured:
             return _configured_rates(configured[name])
@@ -57,6 +57,14 @@ def _configured_rates(price: Price) -> Rates:
     if prices.pop("audio_minute", None) is not None:
         prices["audio_seconds"] = given["audio_minute"] / 60
     return Rates("config", prices)
+
+
+def as_quoted(prices: Mapping[str, float]) -> dict[str, float]:
+    """Prices for one unit, in the config's terms: for a million, or for a minute of audio."""
+    quoted = {usage: price * _MILLION for usage, price in prices.items()}
+    if quoted.pop("audio_seconds", None) is not None:
+        quoted["audio_minute"] = prices["audio_seconds"] * 60
+    return quoted
 
 
 def _spellings(model: str, provider: str) -> Iterator[tuple[str, str | None]]:

@@ -1,8 +1,11 @@
 """The part of the config that says how spans are read."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from driftgate.documents.figures import Definition, StatisticName, Worse
+from driftgate.gate.metrics import METRICS
 
 Name = Annotated[str, Field(min_length=1)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
@@ -40,8 +43,12 @@ class CustomMetric(Section):
 
     span: Name | None = None
     attribute: Name | None = None
-    statistic: Literal["mean", "p50", "p90", "p95", "p99"] = "p50"
-    worse: Literal["higher", "lower"] = "higher"
+    statistic: StatisticName = "p50"
+    worse: Worse = "higher"
+
+    @property
+    def definition(self) -> Definition:
+        return Definition(**self.model_dump())
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
@@ -84,3 +91,14 @@ class MeasureSettings(Section):
         default={}, max_length=64
     )
     limits: Limits = Limits()
+
+    @field_validator("metrics")
+    @classmethod
+    def _names_are_free(cls, metrics: dict[str, CustomMetric]) -> dict[str, CustomMetric]:
+        if taken := sorted(metrics.keys() & METRICS):
+            raise ValueError(f"{taken[0]} is a built-in metric; choose another name")
+        return metrics
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        return {name: metric.definition for name, metric in self.metrics.items()}

@@ -1,13 +1,15 @@
 """A check's result as text: the evidence first, and the verdict on the last line."""
 
-from driftgate.documents.result import CheckResult, Finding, RowFinding, Tolerance
+from driftgate.documents.result import CheckResult, Finding, RowFinding
+from driftgate.gate.wording import by_reason
 from driftgate.report import parts
 from driftgate.report.page import Cell, Page
 
-_HEADINGS = ("pinned", "current", "delta", "tolerance", "samples", "status")
+_HEADINGS = ("pinned", "current", "delta", "allowed", "samples", "status")
 _NUMERIC = range(1, 6)
 _STYLES = {"pass": "green", "ok": "green", "drift": "bold red", "error": "bold red"}
 _UNDECIDED = "yellow"
+_MOST_MOVERS = 6
 
 
 def print_check(page: Page, result: CheckResult) -> None:
@@ -18,7 +20,7 @@ def print_check(page: Page, result: CheckResult) -> None:
         page.table(("metric", *_HEADINGS), rows, numeric=_NUMERIC)
     _print_breakdown(page, result.breakdown)
     parts.section(page, "Why", _reasons(result))
-    parts.section(page, "Not gated", (f"{name}: {why}" for name, why in result.not_gated.items()))
+    parts.section(page, "Not gated", by_reason(result.not_gated.items()))
     parts.section(page, "Notes", result.notes)
     if result.source or result.findings or result.notes:
         page.line()
@@ -32,19 +34,19 @@ def _print_breakdown(page: Page, breakdown: list[RowFinding]) -> None:
     moved = [row for row in breakdown if not row.blocks and row.status == "drift"]
     moved.sort(key=lambda row: -abs(row.delta or 0) * row.current_samples)
     groups: dict[tuple[str, str], list[RowFinding]] = {}
-    for row in blocking + moved[: parts.MOST_ROWS]:
+    for row in blocking + moved[:_MOST_MOVERS]:
         groups.setdefault((row.dimension, row.name), []).append(row)
     for (dimension, name), rows in groups.items():
         page.line()
         page.line((f"{dimension.capitalize()} ", "bold"), name)
         cells = [[row.metric, *_cells(row)] for row in rows]
         page.table(("metric", *_HEADINGS), cells, numeric=_NUMERIC)
-    parts.hidden_rows(page, len(moved) - parts.MOST_ROWS)
+    parts.hidden_rows(page, len(moved) - _MOST_MOVERS)
 
     undecided = {
         f"{row.dimension} {row.name}: {row.status}": None
         for row in breakdown
-        if not row.blocks and row.status not in ("ok", "drift")
+        if not row.blocks and row.status not in ("ok", "drift") and row.baseline is not None
     }
     parts.section(page, "Not compared, and not blocking", list(undecided)[: parts.MOST_ROWS])
     parts.hidden_rows(page, len(undecided) - parts.MOST_ROWS)
@@ -52,14 +54,16 @@ def _print_breakdown(page: Page, breakdown: list[RowFinding]) -> None:
 
 def _reasons(result: CheckResult) -> list[str]:
     """Why each was not compared; the summary explains drift. A shared reason is said once."""
-    subjects: dict[str, list[str]] = {}
-    for finding in result.findings:
-        if finding.reason and finding.status != "drift":
-            subjects.setdefault(finding.reason, []).append(finding.metric)
-    for row in result.breakdown:
-        if row.reason and row.blocks and row.status != "drift":
-            subjects.setdefault(row.reason, []).append(f"{row.metric} of {row.name}")
-    return [f"{', '.join(names)}: {reason}" for reason, names in subjects.items()]
+    return by_reason(
+        [
+            *((each.metric, each.reason) for each in result.findings if each.status != "drift"),
+            *(
+                (f"{row.metric} of {row.name}", row.reason)
+                for row in result.breakdown
+                if row.blocks and row.status != "drift"
+            ),
+        ]
+    )
 
 
 def _cells(finding: Finding) -> list[Cell]:
@@ -67,8 +71,8 @@ def _cells(finding: Finding) -> list[Cell]:
         parts.value(finding.baseline, finding.unit),
         parts.value(finding.current, finding.unit),
         _delta(finding),
-        _tolerance(finding.tolerance, finding.unit),
-        f"{finding.baseline_samples:,} / {finding.current_samples:,}",
+        _tolerance(finding),
+        f"{finding.baseline_samples:,}/{finding.current_samples:,}",
         (finding.status, _STYLES.get(finding.status, _UNDECIDED)),
     ]
 
@@ -79,10 +83,12 @@ def _delta(finding: Finding) -> str:
     return parts.NOTHING if finding.delta is None else f"{finding.delta:+.1%}"
 
 
-def _tolerance(tolerance: Tolerance, unit: str) -> str:
+def _tolerance(finding: Finding) -> str:
+    tolerance, unit = finding.tolerance, finding.unit
     limits = []
     if (absolute := tolerance.absolute) is not None:
         limits.append(f"{absolute * 100:g}pt" if unit == "rate" else parts.value(absolute, unit))
     if tolerance.relative is not None:
         limits.append(f"{tolerance.relative * 100:g}%")
-    return ("±" if tolerance.direction == "both" else "+") + " or ".join(limits)
+    worse = "+" if finding.worse == "higher" else "-"
+    return ("±" if tolerance.direction == "both" else worse) + "/".join(limits)

@@ -2,24 +2,42 @@
 
 from collections.abc import Mapping
 
-from driftgate.documents.figures import Figure, Figures, Project, Row
-from driftgate.gate.metrics import METRICS
-from driftgate.gate.wording import counted, moment
+from driftgate.documents.figures import ABSENT, Figure, Figures, Project, Rates, Row, Totals, Usage
+from driftgate.gate.metrics import METRICS, unit_of
+from driftgate.gate.wording import amount, by_reason, counted, listed, moment
 from driftgate.report import parts
 from driftgate.report.page import Page
 
-_COLUMNS = 4
+_COLUMNS = 3
 
 
 def print_figures(page: Page, figures: Figures) -> None:
     parts.heading(page, figures.source, {"Window": figures.window})
-    totals = (
-        f"{counted(figures.totals.spans, 'span')}, {counted(figures.totals.requests, 'request')}"
-    )
-    page.line(("Totals   ", "bold"), totals)
+    _print_totals(page, figures.totals)
     print_metrics(page, figures.metrics)
     print_breakdown(page, figures.breakdown)
     parts.section(page, "Notes", figures.notes)
+
+
+def _print_totals(page: Page, totals: Totals) -> None:
+    counts = [counted(totals.spans, "span"), counted(totals.requests, "request")]
+    if totals.llm_calls:
+        counts.append(f"{counted(totals.llm_calls, 'LLM call')} ({totals.llm_errors:,} failed)")
+    speech = {"STT call": totals.stt_calls, "TTS call": totals.tts_calls}
+    counts += (counted(count, kind) for kind, count in speech.items() if count)
+    page.line(("Totals   ", "bold"), ", ".join(counts))
+    if totals.input_tokens or totals.output_tokens:
+        page.line(
+            ("Tokens   ", "bold"),
+            f"{totals.input_tokens:,} in ({totals.cached_tokens:,} from cache, "
+            f"{totals.cache_write_tokens:,} to cache), {totals.output_tokens:,} out",
+        )
+    if totals.llm_calls or any(speech.values()):
+        spend = "unknown" if totals.cost_usd is None else amount(totals.cost_usd, "usd")
+        unpriced = totals.unpriced_models
+        page.line(
+            ("Spend    ", "bold"), spend, f"; no price for {listed(unpriced)}" * bool(unpriced)
+        )
 
 
 def print_metrics(page: Page, metrics: Mapping[str, Figure]) -> None:
@@ -27,26 +45,59 @@ def print_metrics(page: Page, metrics: Mapping[str, Figure]) -> None:
         page.line()
         rows = [(name, _value(name, one), f"{one.samples:,}") for name, one in metrics.items()]
         page.table(("metric", "value", "samples"), rows, numeric=range(1, 3))
-    reasons = [(name, one) for name, one in metrics.items() if one.reason]
-    parts.section(page, "Not gated", (f"{n}: {one.reason}" for n, one in reasons if not one.gated))
-    parts.section(page, "Why", (f"{n}: {one.reason}" for n, one in reasons if one.gated))
+    for title, gated in (("Not gated", False), ("Why", True)):
+        reasons = ((name, one.reason) for name, one in metrics.items() if one.gated == gated)
+        parts.section(page, title, by_reason(reasons))
 
 
 def print_breakdown(page: Page, breakdown: list[Row]) -> None:
     for dimension in dict.fromkeys(row.dimension for row in breakdown):
         rows = sorted((r for r in breakdown if r.dimension == dimension), key=lambda r: -r.count)
         busiest = rows[: parts.MOST_ROWS]
-        names = list(dict.fromkeys(name for row in busiest for name in row.metrics))
-        names = [name for name in names if name not in METRICS or not METRICS[name].on_request]
-        for first in range(0, max(len(names), 1), _COLUMNS):
+        _print_usage(page, {row.name: row.usage for row in busiest if row.usage})
+        names = [
+            name
+            for name, metric in METRICS.items()
+            if not metric.on_request and metric.unit != "tokens"
+            if any(row.metrics.get(name, ABSENT).value is not None for row in busiest)
+        ]
+        for first in range(0, len(names), _COLUMNS):
             columns = names[first : first + _COLUMNS]
             cells = [
                 [row.name, f"{row.count:,}", *(_value(n, row.metrics.get(n)) for n in columns)]
                 for row in busiest
+                if row.metrics.keys() & columns
             ]
             page.line()
             page.table((dimension, "count", *columns), cells, numeric=range(1, 2 + _COLUMNS))
         parts.hidden_rows(page, len(rows) - len(busiest))
+
+
+def _print_usage(page: Page, by_model: Mapping[str, Usage]) -> None:
+    if not by_model:
+        return
+    rows = []
+    for model, used in by_model.items():
+        tokens = (
+            used.input_tokens,
+            used.cached_tokens,
+            used.cache_write_tokens,
+            used.output_tokens,
+        )
+        counts = (f"{count:,}" for count in (used.calls, *tokens))
+        rows.append([model, *counts, parts.value(used.cost_usd, "usd")])
+    page.line()
+    headings = ("model", "calls", "input", "from cache", "to cache", "output", "spend")
+    page.table(headings, rows, numeric=range(1, 7))
+    rates = (f"{model}: {_rates(each)}" for model, used in by_model.items() for each in used.rates)
+    parts.section(page, "Rates (for a million tokens or characters)", rates)
+
+
+def _rates(rates: Rates) -> str:
+    prices = ", ".join(f"{usage} {amount(usd, 'usd')}" for usage, usd in rates.usd.items())
+    above = rates.above_input_tokens
+    tier = "" if above is None else f" above {above:,} input tokens"
+    return f"{prices or 'cost'}{tier}, from the {rates.origin}"
 
 
 def print_projects(page: Page, projects: list[Project]) -> None:
@@ -75,5 +126,4 @@ def print_projects(page: Page, projects: list[Project]) -> None:
 
 
 def _value(name: str, figure: Figure | None) -> str:
-    unit = METRICS[name].unit if name in METRICS else ""
-    return parts.value(figure.value if figure else None, unit)
+    return parts.value(figure.value, unit_of(name, figure)) if figure else parts.NOTHING

@@ -31,6 +31,8 @@ def check_traffic(
     selection: Selection,
     policy: Policy,
     now: int,
+    *,
+    from_file: bool,
 ) -> CheckResult:
     pinned = baseline.window
     stretch = resolve_stretch(selection, now, open_end(now, traffic.ever), pinned.period)
@@ -54,7 +56,7 @@ def check_traffic(
         if selection.environment is None and (others := traffic.other_environments(stretch)):
             note = f"Only {traffic.name} was judged, and not its spans in {listed(others)}."
             figures = replace(figures, notes=[*figures.notes, note])
-    return compare(baseline, figures, policy, unusable=unusable)
+    return compare(baseline, figures, policy, unusable=unusable, from_file=from_file)
 
 
 def _may_overlap(traffic: Traffic, stretch: Stretch, selection: Selection, pinned: Window) -> bool:
@@ -78,6 +80,6 @@ def _why_stale(traffic: Traffic, stretch: Stretch, selection: Selection, now: in
         return None
     skew = traffic.clock_skew(stretch)
     return (
-        f"{traffic.name} has been silent for an hour or more: its latest span ended at "
-        f"{moment(to_datetime(last))}; {skew or 'give --period or --since to judge old traffic'}"
+        f"the project has been silent for an hour or more, since {moment(to_datetime(last))}; "
+        f"{skew or 'give --period or --since to judge old traffic'}"
     )

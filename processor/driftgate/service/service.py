@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from driftgate.clock import Clock, to_datetime
 from driftgate.config import Settings
@@ -45,7 +46,9 @@ class Service:
         self, database: Database, settings: Settings, clock: Clock, *, caller_url: str | None = None
     ) -> None:
         self._database = database
-        self._policy_config = settings.policy
+        self._resolve_policy = partial(
+            resolve_policy, settings.policy, configured=settings.definitions
+        )
         self._clock = clock
         if caller_url is None:
             place = Source(kind=database.kind, url=database.url, project="")
@@ -72,13 +75,14 @@ class Service:
             figures, why_empty = self._measure(reading, scope, stretch, selection)
         if why_empty:
             figures = replace(figures, notes=[f"Nothing to show: {why_empty}."])
-        return mark_gated(figures, resolve_policy(self._policy_config, project))
+        return mark_gated(figures, self._resolve_policy(project, figures=figures.metrics))
 
     def snapshot(self, selection: Selection, options: SnapshotOptions) -> Pinned:
         now = self._clock.now()
         validate_selection(selection, now)
         project = required_project(selection)
-        policy = resolve_policy(self._policy_config, project, (), options.min_samples)
+        policy_for = partial(self._resolve_policy, project, (), options.min_samples)
+        policy_for()  # Bad usage is reported before any waiting.
         if options.replaces:
             validate_baseline(options.replaces)
 
@@ -86,6 +90,7 @@ class Service:
         # Once the pin's last second is over, whatever is sent next lies on the check's side.
         self._clock.sleep_until(stretch.end)
         figures = self._measure_to_pin(project, stretch, selection)
+        policy = policy_for(figures=figures.metrics)
         baseline = pin(figures, policy, to_datetime(self._clock.now()).replace(microsecond=0))
 
         if not options.record:
@@ -100,11 +105,12 @@ class Service:
     def check(self, selection: Selection, options: CheckOptions) -> CheckResult:
         now = self._clock.now()
         validate_selection(selection, now)
-        # Bad usage is reported as such, even where there is no baseline to apply it to.
-        resolve_policy(self._policy_config, "", options.tolerances, options.min_samples)
         try:
             return self._check(selection, options, now)
         except (NoBaselineError, SourceMismatchError) as refusal:
+            # Bad usage is reported as such, even where there is no baseline to apply it to.
+            pinned = options.baseline.metrics if options.baseline else {}
+            self._resolve_policy("", options.tolerances, options.min_samples, figures=pinned)
             code = refusal.exit_code
             return CheckResult(verdict=VERDICTS[code], exit_code=code, summary=str(refusal))
 
@@ -159,11 +165,19 @@ class Service:
         scope = document_scope(baseline, selection.project, selection.environment)
         source = self._address.source(scope)
         require_same_source(baseline.source, source)
-        policy = resolve_policy(
-            self._policy_config, scope.project, options.tolerances, options.min_samples
+        policy = self._resolve_policy(
+            scope.project, options.tolerances, options.min_samples, figures=baseline.metrics
         )
         with self._reading() as reading:
-            return check_traffic(Traffic(reading, scope), source, baseline, selection, policy, now)
+            return check_traffic(
+                Traffic(reading, scope),
+                source,
+                baseline,
+                selection,
+                policy,
+                now,
+                from_file=options.baseline is not None,
+            )
 
     def _measure_to_pin(self, project: str, stretch: Stretch, selection: Selection) -> Figures:
         try:

@@ -54,17 +54,17 @@ class Traffic:
     def why_empty(self, stretch: Stretch, version: str | None) -> str:
         versions = {each.version for each in self.ever}
         clauses = [f"the window has no spans{f' of version {version!r}' if version else ''}"]
+        if skew := self.clock_skew(stretch):
+            clauses.append(skew)
         if self.last_span is None:
             clauses.append(f"none has been received for {self.name}")
         else:
             ended = moment(to_datetime(self.last_span))
-            clauses.append(f"the latest span of {self.name} ended at {ended}")
+            clauses.append(f"the project's latest ended at {ended}")
         if version and versions - {version}:
             clauses.append(f"its versions are {listed(versions)}")
         if others := self.other_environments(stretch):
             clauses.append(f"other environments have spans: {listed(others)}")
-        if skew := self.clock_skew(stretch):
-            clauses.append(skew)
         return "; ".join(clauses)
 
     def clock_skew(self, stretch: Stretch) -> str | None:
@@ -75,8 +75,8 @@ class Traffic:
                 and stretch.start <= rejection.last_at < stretch.end
             ):
                 return (
-                    "spans dated in the future were rejected, last at "
-                    f"{moment(to_datetime(rejection.last_at))}: look for clock skew on the sender"
+                    "spans were rejected for clock skew (dated in the future), last at "
+                    f"{moment(to_datetime(rejection.last_at))}"
                 )
         return None
 

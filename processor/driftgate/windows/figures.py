@@ -1,8 +1,12 @@
 """A window's tallies become the figures that are shown, pinned and compared."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
 from fastdigest import TDigest
 
 from driftgate.documents.figures import (
+    ABSENT,
     OVERFLOW,
     Centroid,
     Figure,
@@ -10,65 +14,92 @@ from driftgate.documents.figures import (
     Row,
     Sketch,
     Source,
-    Totals,
     Window,
 )
-from driftgate.gate.metrics import METRICS, PER_REQUEST, Metric, Quantile
-from driftgate.gate.wording import counted
-from driftgate.windows.tally import Tallies, Tally
+from driftgate.gate.metrics import METRICS, PER_REQUEST, Metric, Quantile, Spend, metric_of_measure
+from driftgate.gate.wording import counted, listed
+from driftgate.windows.tally import NOTHING, Tallies, Tally
+from driftgate.windows.usage import make_totals, make_usage, spend
 
 SIGNIFICANT_DIGITS = 6
 """Far finer than a sketch's error, and short enough to read in a diff."""
 
 
 def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
-    overall = tallies.overall
-    breakdown = _breakdown(tallies)
+    overall, totals, breakdown = tallies.overall, make_totals(tallies), _breakdown(tallies)
+    custom = {key: metric for key in sorted(overall) if (metric := metric_of_measure(key))}
     return Figures(
         source=source,
         window=window,
-        metrics=_metrics(overall),
-        totals=Totals(
-            spans=overall.get("spans", Tally()).count,
-            requests=overall.get(PER_REQUEST.measure, Tally()).count,
-        ),
+        metrics=_built_in(overall, totals.unpriced_models) | _user_defined(overall, custom),
+        totals=totals,
         breakdown=breakdown,
         sketches={
-            measure: _sketch(tally.digest)
+            f"metrics.{custom[measure].name}" if measure in custom else measure: _sketch(digest)
             for measure, tally in sorted(overall.items())
-            if tally.digest is not None and tally.count
+            if (digest := tally.digest) is not None and tally.count
         },
-        notes=[
-            f"Too many {row.dimension} names: {counted(row.count, 'sample')} count in the totals, "
-            f"and are listed together as {OVERFLOW}. Keep ids out of names."
-            for row in breakdown
-            if row.name == OVERFLOW
-        ],
+        notes=_notes(overall.get("spans", NOTHING), breakdown, totals.unpriced_models),
     )
+
+
+def _notes(spans: Tally, breakdown: Sequence[Row], unpriced: Sequence[str]) -> list[str]:
+    notes = [
+        f"Too many {row.dimension} names: {counted(row.count, 'sample')} count in the totals, "
+        f"and are listed together as {OVERFLOW}. Keep ids out of names."
+        for row in breakdown
+        if row.name == OVERFLOW
+    ]
+    if spans.weight > spans.count:
+        notes.append(
+            f"Sampled: {counted(spans.count, 'span')} stand for {spans.weight:,.0f}. "
+            "Metrics, tokens and cost are scaled up; counts are of real spans."
+        )
+    if unpriced:
+        notes.append(f"Add {listed(unpriced)} to the config's `prices`, to price later calls.")
+    return notes
 
 
 def _breakdown(tallies: Tallies) -> list[Row]:
     """In order of name, so that a row keeps its place from one baseline to the next."""
     rows = []
     for (dimension, name), by_measure in sorted(tallies.rows.items()):
-        if metrics := _metrics(by_measure):
-            count = max(figure.samples for figure in metrics.values())
-            rows.append(Row(dimension=dimension, name=name, count=count, metrics=metrics))
+        metrics = _built_in(by_measure, [name])
+        usage = (
+            make_usage(by_measure, tallies.rates.get(name, ())) if dimension == "model" else None
+        )
+        count = usage.calls if usage else by_measure[PER_REQUEST.measure].count
+        rows.append(Row(dimension=dimension, name=name, count=count, usage=usage, metrics=metrics))
     return rows
 
 
-def _metrics(by_measure: dict[str, Tally]) -> dict[str, Figure]:
-    return {
-        name: _figure(metric, tally)
-        for name, metric in METRICS.items()
-        if (tally := by_measure.get(metric.measure)) and (tally.count or tally.eligible)
-    }
+def _built_in(by_measure: Mapping[str, Tally], unpriced: Sequence[str]) -> dict[str, Figure]:
+    figures = {}
+    for name, metric in METRICS.items():
+        tally = by_measure.get(metric.measure, NOTHING)
+        if not tally.eligible:
+            continue
+        if not isinstance(metric.statistic, Spend):
+            figures[name] = _figure(metric, tally)
+        elif (per := by_measure.get(metric.statistic.per, NOTHING)).eligible:
+            figures[name] = _cost(by_measure, tally, per, unpriced)
+    return figures
+
+
+def _user_defined(overall: Mapping[str, Tally], custom: Mapping[str, Metric]) -> dict[str, Figure]:
+    figures: dict[str, Figure] = {}
+    for measure, metric in custom.items():
+        figure = _figure(metric, overall[measure])
+        if metric.name in figures:
+            reason = "its definition changed within the window; start later, with --since"
+            figure = replace(ABSENT, reason=reason)
+        figures[metric.name] = replace(figure, definition=metric.definition)
+    return figures
 
 
 def _figure(metric: Metric, tally: Tally) -> Figure:
     if tally.count == 0:
-        reason = f"none of {counted(tally.eligible, 'span')} reports it"
-        return Figure(value=None, samples=0, eligible=tally.eligible, gated=False, reason=reason)
+        return _unreported(tally)
     if not isinstance(metric.statistic, Quantile):
         value = tally.total / tally.weight
     elif tally.digest is None:
@@ -76,6 +107,28 @@ def _figure(metric: Metric, tally: Tally) -> Figure:
     else:
         value = tally.digest.quantile(metric.statistic.rank)
     return Figure(value=_rounded(value), samples=tally.count, eligible=tally.eligible)
+
+
+def _cost(
+    by_measure: Mapping[str, Tally], calls: Tally, per: Tally, unpriced: Sequence[str]
+) -> Figure:
+    if by_measure.get("unpriced", NOTHING).count:
+        return replace(_unreported(calls), reason=f"no price for {listed(unpriced, 3)}")
+    if calls.count == 0:
+        return _unreported(calls)
+    # A thousand requests that made three calls are three samples of cost.
+    samples = min(calls.count, per.count)
+    return Figure(
+        value=_rounded(spend(by_measure) / per.weight),
+        samples=samples,
+        eligible=calls.eligible,
+        reported=None if per is calls else calls.count,
+    )
+
+
+def _unreported(tally: Tally) -> Figure:
+    reason = f"none of {counted(tally.eligible, 'span')} reports it"
+    return replace(ABSENT, eligible=tally.eligible, reason=reason)
 
 
 def _sketch(digest: TDigest) -> Sketch:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from driftgate.documents.figures import Dimension
-from driftgate.measure.labels import Detail
+from driftgate.measure.labels import Detail, Rates
 from driftgate.otlp.kernel import Array
 from driftgate.windows.cells import Cells, digest_of
 from driftgate.windows.fold import FindLabels
@@ -17,7 +17,8 @@ from driftgate.windows.measures import BY_CODE, COST, COST_FROM_SPAN, Measure
 from driftgate.windows.tally import Tallies, Tally
 
 _MOMENTS = ["count", "eligible", "weight", "weight_squares", "total", "squares"]
-_FROM_SPAN = '{"origin":"span"}'
+_FROM_SPAN = msgspec.json.encode(None)
+_RATES: msgspec.json.Decoder[Rates | None] = msgspec.json.Decoder(Rates | None)
 
 
 def _tallies(cells: Cells) -> Iterator[Tally]:
@@ -27,16 +28,18 @@ def _tallies(cells: Cells) -> Iterator[Tally]:
         yield Tally(**dict(zip(_MOMENTS, moments, strict=True)), digest=digest)
 
 
-def _rates(series: Sequence[tuple[Detail, Measure]], counts: Array) -> dict[str, list[str]]:
-    priced: Counter[tuple[str, str]] = Counter()
+def _rates(
+    series: Sequence[tuple[Detail, Measure]], counts: Array
+) -> dict[str, list[Rates | None]]:
+    priced: Counter[tuple[str, bytes]] = Counter()
     for (detail, measure), count in zip(series, counts.tolist(), strict=True):
         if measure in (COST, COST_FROM_SPAN):
-            rates = msgspec.json.encode(detail.rates).decode()
+            rates = msgspec.json.encode(detail.rates)
             priced[detail.model, rates] += count if measure is COST else -count
             priced[detail.model, _FROM_SPAN] += 0 if measure is COST else count
     by_model = defaultdict(list)
     for model, rates in sorted(+priced):
-        by_model[model].append(rates)
+        by_model[model].append(_RATES.decode(rates))
     return dict(by_model)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fastdigest import TDigest
 
 from driftgate.documents.figures import Dimension
+from driftgate.measure.labels import Rates
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,14 @@ class Tally:
     digest: TDigest | None = None
 
 
+NOTHING = Tally()
+
+
 @dataclass(frozen=True)
 class Tallies:
     """Tallies by measure name, for the whole window and for each row of its breakdown."""
 
     overall: dict[str, Tally] = field(default_factory=dict)
     rows: dict[tuple[Dimension, str], dict[str, Tally]] = field(default_factory=dict)
-    rates: dict[str, list[str]] = field(default_factory=dict)
-    """By model: each set of rates that priced it, as JSON."""
+    rates: dict[str, list[Rates | None]] = field(default_factory=dict)
+    """By model: each set of rates that priced it. None stands for costs read from spans."""
