@@ -1,6 +1,8 @@
 import gzip
 import itertools
 import tracemalloc
+from contextlib import suppress
+from random import Random
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -116,3 +118,21 @@ def test_memory_does_not_grow_with_the_file(form):
     tracemalloc.stop()
     assert count == 100
     assert peak < 15 << 20
+
+
+def test_lines_that_never_close_are_one_bad_record():
+    rest = requests(1)
+    bad, last = read(b'{"level": 1\n' * 1000 + lines(rest))
+    assert (bad.line, last.line) == (1, 1001)
+    assert good([bad, last]) == [parse(rest[0])]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_damage_anywhere_is_an_error_of_ours_and_never_a_crash(form):
+    random, content = Random(1), FORMS[form](requests(3))
+    for _ in range(200):
+        at = random.randrange(len(content))
+        damaged = content[:at] + random.randbytes(3) + content[at + random.randrange(9) :]
+        with suppress(MalformedError):
+            offsets = [record.byte for record in read(damaged)]
+            assert offsets == sorted(set(offsets))

@@ -16,6 +16,7 @@ REQUEST_START = re.compile(rb'\{\s{0,64}"(?:resourceSpans|resource_spans|batches
 # A byte-order mark comes again wherever files were joined.
 BLANKS = re.compile(rb"(?:\s+|\xef\xbb\xbf)*")
 
+_CUT = "The record is cut short, or lacks a quote or a brace."
 _ARRAY_START = re.compile(rb"\[\s*(?:[{\]]|\Z)")
 _NEXT_LINE = re.compile(rb"\n[^\s\]}]")
 _LOOKAHEAD = 256
@@ -38,19 +39,16 @@ def json_records(stream: Stream) -> Iterator[tuple[int, int, bytes | str]]:
             if not damaged:
                 yield offset, line, stream.take(size)
                 line += lines
-            elif size > MAX_REQUEST_BYTES:
-                yield offset, line, TOO_LARGE
-                line += _skip_damage(stream)
             else:
-                yield offset, line, "The record is cut short, or lacks a quote or a brace."
-                line += _skip_damage(stream)
+                yield offset, line, TOO_LARGE if size > MAX_REQUEST_BYTES else _CUT
+                line += _skip_damage(stream, size)
         elif in_array and first in b",]":
             in_array = stream.take(1) == b","
         elif not in_array and _ARRAY_START.match(stream.data, stream.at):
             in_array = bool(stream.take(1))
         else:
             yield offset, line, "This is not a JSON object."
-            line += _skip_damage(stream)
+            line += _skip_damage(stream, 1)
             damaged = True
     if in_array and not damaged:
         yield stream.offset, line, "The array is cut short: it has no closing bracket."
@@ -65,20 +63,24 @@ def _measure(stream: Stream) -> tuple[int, int, int]:
             return state, size, lines
 
 
-def _skip_damage(stream: Stream) -> int:
-    """Move on to the next request, or to the next line that is not indented. Returns the lines."""
+def _skip_damage(stream: Stream, size: int) -> int:
+    """Move on to the next request or, past `size` bytes, the next line that is not indented.
+
+    Returns how many lines that was.
+    """
+    last = stream.offset + size - 1
     stream.take(1)
     lines = 0
     while held := stream.fill(2 * _LOOKAHEAD):
         data, at = stream.data, stream.at
         end = at + min(held, CHUNK)
-        next_line = _NEXT_LINE.search(data, at, end)
+        next_line = _NEXT_LINE.search(data, at + max(last - stream.offset, 0), end)
         found = REQUEST_START.search(data, at, next_line.start() if next_line else end) or next_line
         if found:
             return lines + stream.take(found.start() - at).count(b"\n")
         # A match may straddle the end of what was searched.
-        size = held if held < 2 * _LOOKAHEAD else end - at - _LOOKAHEAD
-        lines += stream.take(size).count(b"\n")
+        step = held if held < 2 * _LOOKAHEAD else end - at - _LOOKAHEAD
+        lines += stream.take(step).count(b"\n")
     return lines
 
 

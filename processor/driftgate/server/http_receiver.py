@@ -1,8 +1,8 @@
 """OTLP/HTTP, as protobuf or JSON. Replies are OTLP's own, in the encoding of the request."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import Executor
+from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -16,8 +16,9 @@ from driftgate.documents.loading import MAX_RECORDS, SAVED_RECORDS
 from driftgate.errors import DriftgateError, MalformedError
 from driftgate.otlp.compression import ENCODINGS, check_size, inflate
 from driftgate.otlp.from_json import json_to_protobuf
-from driftgate.server.intake import Intake
+from driftgate.server.intake import Export, Intake, Outcome
 from driftgate.server.receiving import RETRY_SECONDS, Refusal, response_to
+from driftgate.service.ingest import Ingest
 from driftgate.service.saved import commit_saved
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -32,8 +33,8 @@ class _UnsupportedError(DriftgateError):
 class HttpReceiver:
     """A bare ASGI application: a framework's routing would cost as much as the scan."""
 
-    def __init__(self, intake: Intake, workers: Executor) -> None:
-        self._intake, self._workers = intake, workers
+    def __init__(self, intake: Intake, ingest: Ingest) -> None:
+        self._intake, self._ingest = intake, ingest
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -61,26 +62,42 @@ class HttpReceiver:
             chunks.append(chunk)
             check_size(size := size + len(chunk))
 
-        def decode() -> bytes:
-            body = b"".join(chunks)
-            chunks.clear()
-            body = body if encoding == "identity" else inflate(body, encoding)
-            return json_to_protobuf(body) if media_type == JSON else body
+        body = b"".join(chunks)
+        chunks.clear()
+        decode = partial(_decode, encoding, media_type)
+        if media_type == SAVED_RECORDS:
+            return await asyncio.to_thread(lambda: self._load(decode(body)))
 
         loop = asyncio.get_running_loop()
-        if media_type == SAVED_RECORDS:
-            return await loop.run_in_executor(self._workers, self._load, decode)
-        receipt = await loop.run_in_executor(self._workers, self._intake.export, decode)
-        return _reply(response_to(receipt), media_type)
+        answered: asyncio.Future[Outcome] = loop.create_future()
 
-    def _load(self, decode: Callable[[], bytes]) -> Response:
+        def answer(outcome: Outcome) -> None:
+            with suppress(RuntimeError):  # The loop has closed, and so has the connection.
+                loop.call_soon_threadsafe(_settle, answered, outcome)
+
+        self._intake.submit(Export(body, answer, decode))
+        if isinstance(outcome := await answered, Exception):
+            raise outcome
+        return _reply(response_to(outcome), media_type)
+
+    def _load(self, body: bytes) -> Response:
         """Records from `driftgate ingest`, which are a commit's worth already."""
         try:
-            records = _RECORDS.decode(decode())
+            records = _RECORDS.decode(body)
         except msgspec.DecodeError as error:
             raise MalformedError(f"the body is not an array of saved records: {error}") from None
-        outcomes = commit_saved(self._intake._ingest, records, any_age=False)
+        outcomes = commit_saved(self._ingest, records, any_age=False)
         return Response(msgspec.json.encode(outcomes), media_type=JSON)
+
+
+def _decode(encoding: str, media_type: str, body: bytes) -> bytes:
+    body = body if encoding == "identity" else inflate(body, encoding)
+    return json_to_protobuf(body) if media_type == JSON else body
+
+
+def _settle(answered: asyncio.Future[Outcome], outcome: Outcome) -> None:
+    if not answered.cancelled():
+        answered.set_result(outcome)
 
 
 def _reply(message: Message, media_type: str, status: int = 200) -> Response:

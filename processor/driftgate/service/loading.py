@@ -21,6 +21,8 @@ def load_file(name: str, chunks: Iterator[bytes], load: Load) -> LoadedFile:
             if previous:
                 previous.result()
             previous = committer.submit(_load_group, group, load, tally)
+            if len(group) == MAX_RECORDS:  # Tiny records: two threads would fight for the GIL.
+                previous.result()
         if previous:
             previous.result()
     tally.faults += file_faults
