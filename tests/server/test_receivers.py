@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 
@@ -15,11 +16,13 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from driftgate.clock import Clock
+from driftgate.server.grpc_receiver import MAX_OPEN_CALLS
 from driftgate.store.database import Database
 from tests.support.reading import span_count
 from tests.support.server import serving
 from tests.support.spans import request, span
 
+EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 JSON = {"Content-Type": "application/json; charset=utf-8"}
 
@@ -30,7 +33,7 @@ def post(server, body, headers=PROTOBUF):
 
 def export(server, body, **options):
     with grpc.insecure_channel(server.grpc_address) as channel:
-        call = channel.unary_unary("/opentelemetry.proto.collector.trace.v1.TraceService/Export")
+        call = channel.unary_unary(EXPORT)
         return call(body, timeout=60, **options)
 
 
@@ -147,3 +150,30 @@ def test_sigterm_finishes_the_request_under_way(tmp_path):
         assert server.process.wait(60) == 0
     with closing(Database(str(tmp_path / "store.db"), create=False)) as database:
         assert span_count(database, Clock()) == 50
+
+
+def test_other_signals_are_unimplemented(server):
+    with grpc.insecure_channel(server.grpc_address) as channel:
+        call = channel.unary_unary("/opentelemetry.proto.collector.logs.v1.LogsService/Export")
+        with pytest.raises(grpc.RpcError) as refused:
+            call(b"", timeout=60)
+    assert refused.value.code() == grpc.StatusCode.UNIMPLEMENTED
+
+
+def test_cancelled_calls_leave_room_for_others(server, database, clock):
+    release = threading.Event()
+
+    def never_sent():
+        release.wait()
+        yield from ()
+
+    with grpc.insecure_channel(server.grpc_address) as channel:
+        stream = channel.stream_unary(EXPORT)
+        for _ in range(MAX_OPEN_CALLS // 10 + 2):
+            calls = [stream.future(never_sent()) for _ in range(10)]
+            channel.unary_unary(EXPORT)(b"", timeout=60)
+            for call in calls:
+                call.cancel()
+        release.set()
+    export(server, request([span(clock.now())]))
+    assert span_count(database, clock) == 1

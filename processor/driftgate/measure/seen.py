@@ -8,27 +8,31 @@ import numpy as np
 from driftgate.clock import MINUTE
 from driftgate.measure.rows import Rows, take
 from driftgate.otlp.kernel import Array, inlined, kernel
+from driftgate.otlp.machine import prefetch
 
 REMEMBERED_FOR = 10 * MINUTE
 REMEMBERED_SPANS = 4_000_000
 
 _GENERATIONS = 8
-_MAX_LOAD = 0.8
-_FIRST_SIZE = 1 << 16
-_AHEAD = 64
+_MAX_LOAD = 0.75
+_AHEAD = 12
+
+# A line is one of the processor's cache lines: 7 keys, then a byte for each with the generation
+# that added it (0 when empty), then the latest generation that found the line full and went on.
+_KEYS, _WORDS = 7, 8
+_MARKS, _OVERFLOW, _BYTES = 56, 63, 64
 
 
 class Seen:
-    """An open-addressed set that forgets its oldest generation when it is too old or too full.
+    """A hash set that forgets its oldest generation when that is too old, or no longer needed.
 
-    `_marks` holds each slot's generation, from 1 to 255 and round again, or 0 when it is empty.
     Not safe to share between threads.
     """
 
     def __init__(self, capacity: int = REMEMBERED_SPANS) -> None:
         self._capacity = capacity
-        self._keys, self._marks = np.zeros(_FIRST_SIZE, np.int64), np.zeros(_FIRST_SIZE, np.uint8)
-        self._generation = 1
+        self._table = _empty_table(1 << 14)
+        self._generation = 1  # to 255, and round again
         self._began = self._latest = self._added = self._size = 0
         self._closed: list[tuple[int, int, int]] = []  # generation, latest addition, size
 
@@ -36,7 +40,7 @@ class Seen:
     def admitting(self, now: int, count: int) -> Iterator["Admission"]:
         """Admit up to `count` spans. If the block raises, none of them has been seen."""
         self._make_room(now, count)
-        admission = Admission(self._keys, self._marks, self._generation)
+        admission = Admission(self._table, self._generation)
         try:
             yield admission
         except BaseException:
@@ -50,44 +54,42 @@ class Seen:
         full = self._added >= self._capacity // _GENERATIONS
         if full or now - self._began >= REMEMBERED_FOR // _GENERATIONS:
             self._begin_generation(now)
-        needed = (self._size + count) / _MAX_LOAD
-        if needed > len(self._keys):
-            usual = self._capacity * (1 + 1.5 / _GENERATIONS) / _MAX_LOAD
-            size = int(max(needed * 1.02, min(len(self._keys) * 4, usual)))
-            keys, marks = np.zeros(size, np.int64), np.zeros(size, np.uint8)
-            _move(self._keys, self._marks, keys, marks)
-            self._keys, self._marks = keys, marks
+        room = len(self._table) // _WORDS * _KEYS * _MAX_LOAD
+        if self._size + count > room:
+            usual = self._capacity * (1 + 1.3 / _GENERATIONS)
+            grown = room * 8 if room * 32 < usual else usual
+            table = _empty_table(max((self._size + count) * 1.05, grown))
+            for generation in (*(closed[0] for closed in self._closed), self._generation):
+                _move(self._table, table, generation)
+            self._table = table
 
     def _begin_generation(self, now: int) -> None:
         if self._added:
             self._closed.append((self._generation, self._latest, self._added))
             self._generation = self._generation % 255 + 1
         self._began, self._added = now, 0
-        expired = np.zeros(256, np.bool_)
         while self._closed:
             generation, latest, size = self._closed[0]
             if now - latest <= REMEMBERED_FOR and self._size - size < self._capacity:
                 break
-            expired[generation] = True
+            _forget(self._table, generation)
             self._size -= size
             del self._closed[0]
-        if expired.any():
-            _forget(self._keys, self._marks, expired)
 
 
 class Admission:
-    def __init__(self, keys: Array, marks: Array, generation: int) -> None:
-        self._keys, self._marks, self._generation = keys, marks, generation
+    def __init__(self, table: Array, generation: int) -> None:
+        self._table, self._generation = table, generation
         self._taken: list[Array] = []
         self.count = 0
 
     def fresh(self, fingerprints: Array) -> Array | None:
         """Which of these are new, or None when all are."""
-        slots = np.empty(len(fingerprints), np.int64)
-        added, _ = _add(self._keys, self._marks, self._generation, fingerprints.copy(), slots)
-        self._taken.append(slots)
+        marks = fingerprints.copy()
+        added = _add_all(self._table, self._generation, marks)
+        self._taken.append(marks)
         self.count += added
-        return None if added == len(slots) else slots >= 0
+        return None if added == len(marks) else marks >= 0
 
     def unseen(self, rows: Rows) -> Rows:
         """`rows` itself, when all are new."""
@@ -99,65 +101,88 @@ class Admission:
         return rows if fresh is None else take(rows, fresh)
 
     def undo(self) -> None:
-        # Only later additions can have probed past these slots, and they all go too.
-        for slots in self._taken:
-            self._marks[slots[slots >= 0]] = 0
+        for marks in self._taken:
+            self._table.view(np.uint8)[marks[marks >= 0]] = 0
+
+
+def _empty_table(spans: float) -> Array:
+    words = (int(spans / _MAX_LOAD / _KEYS) + 1) * _WORDS
+    memory = np.zeros(words + _WORDS, np.int64)
+    aligned = -memory.ctypes.data % _BYTES // 8
+    return memory[aligned : aligned + words]
 
 
 @inlined
-def _home(key: int, size: int) -> int:
-    return (key >> 32 & 0xFFFFFFFF) * size >> 32
+def _home(table: Array, key: int) -> int:
+    return (key >> 32 & 0xFFFFFFFF) * (len(table) // _WORDS) >> 32
 
 
 @inlined
-def _slot(keys: Array, marks: Array, key: int) -> int:
-    """The slot that holds `key`, or the empty one where it belongs."""
-    slot = _home(key, len(keys))
-    while marks[slot] and keys[slot] != key:
-        slot = slot + 1 if slot + 1 < len(keys) else 0
-    return slot
+def _next(table: Array, line: int) -> int:
+    return line + 1 if (line + 1) * _WORDS < len(table) else 0
+
+
+@inlined
+def _holds(table: Array, marks: Array, key: int) -> bool:
+    line = _home(table, key)
+    for _ in range(len(table) // _WORDS):
+        for slot in range(_KEYS):
+            if (
+                table[np.uint64(line * _WORDS + slot)] == key
+                and marks[line * _BYTES + _MARKS + slot]
+            ):
+                return True
+        if not marks[line * _BYTES + _OVERFLOW]:
+            break
+        line = _next(table, line)
+    return False
+
+
+@inlined
+def _put(table: Array, marks: Array, key: int, generation: int) -> int:
+    """Returns the index of its mark."""
+    line = _home(table, key)
+    while True:
+        free = -1
+        for slot in range(_KEYS):
+            free = free if marks[np.uint64(line * _BYTES + _MARKS + slot)] else slot
+        if free >= 0:
+            table[line * _WORDS + free] = key
+            marks[line * _BYTES + _MARKS + free] = generation
+            return line * _BYTES + _MARKS + free
+        marks[line * _BYTES + _OVERFLOW] = generation
+        line = _next(table, line)
 
 
 @kernel
-def _add(keys: Array, marks: Array, generation: int, new: Array, slots: Array) -> tuple[int, int]:
-    added = touched = 0
-    for index in range(len(new)):
-        if index % _AHEAD == 0:
-            # Independent loads overlap their cache misses. Returning the result keeps them.
-            for later in range(index, min(index + _AHEAD, len(new))):
-                home = _home(new[later], len(keys))
-                touched ^= keys[home] ^ marks[home] ^ keys[min(home + 8, len(keys) - 1)]
-        slot = _slot(keys, marks, new[index])
-        slots[index] = -1 if marks[slot] else slot
-        if not marks[slot]:
-            keys[slot], marks[slot] = new[index], generation
-            added += 1
-    return added, touched
+def _add_all(table: Array, generation: int, keys: Array) -> int:
+    """Replaces each key with the index of its mark, or with -1 if it was there already."""
+    marks, added = table.view(np.uint8), 0
+    for index in range(-_AHEAD, len(keys)):
+        if index + _AHEAD < len(keys):
+            ahead = _home(table, keys[index + _AHEAD]) * _WORDS
+            prefetch(table, ahead)
+            prefetch(table, ahead + _WORDS)
+        if index >= 0:
+            key = keys[index]
+            keys[index] = -1 if _holds(table, marks, key) else _put(table, marks, key, generation)
+            added += keys[index] >= 0
+    return added
 
 
 @kernel
-def _move(keys: Array, marks: Array, to_keys: Array, to_marks: Array) -> None:
-    for old in range(len(keys)):
-        if marks[old]:
-            slot = _slot(to_keys, to_marks, keys[old])
-            to_keys[slot], to_marks[slot] = keys[old], marks[old]
+def _move(table: Array, to_table: Array, generation: int) -> None:
+    marks, to_marks = table.view(np.uint8), to_table.view(np.uint8)
+    for line in range(len(table) // _WORDS):
+        for slot in range(_KEYS):
+            if marks[line * _BYTES + _MARKS + slot] == generation:
+                _put(to_table, to_marks, table[line * _WORDS + slot], generation)
 
 
 @kernel
-def _forget(keys: Array, marks: Array, expired: Array) -> None:
-    """Empty the expired slots, and move up the keys that had probed past them."""
-    old = 0
-    while marks[old]:
-        old += 1
-    gap = False
-    for _ in range(len(keys)):
-        old = old + 1 if old + 1 < len(keys) else 0
-        mark = marks[old]
-        if not mark:
-            gap = False
-        elif expired[mark]:
-            marks[old], gap = 0, True
-        elif gap:
-            marks[old] = 0
-            slot = _slot(keys, marks, keys[old])
-            keys[slot], marks[slot] = keys[old], mark
+def _forget(table: Array, generation: int) -> None:
+    marks = table.view(np.uint8)
+    for line in range(len(table) // _WORDS):
+        for offset in range(_MARKS, _BYTES):
+            at = np.uint64(line * _BYTES + offset)
+            marks[at] *= marks[at] != generation

@@ -53,6 +53,7 @@ MAX_SPANS = 250_000
 SHAPE_PERIOD = 30 * MINUTE
 """Spans of one shape end in one such period, so that what depends on the date can be cached."""
 
+_SMALL_SPAN, _LARGEST_GUESS = 150, 16_384
 _FIRST, _SECOND = 1 << 3 | BYTES, 2 << 3 | BYTES
 # Unknown to senders, so that none can make its spans take another project's shape.
 _SHAPE_SEED = secrets.randbits(63)
@@ -92,14 +93,27 @@ class Spans:
 
 def scan(request: bytes, table: KeyTable) -> Spans:
     data = np.frombuffer(request, np.uint8)
+    # Counting first would wait on memory for every span, so guess, and count only if that fails.
+    if spans := _scan_at_most(min(len(data) // _SMALL_SPAN + 1, _LARGEST_GUESS), data, table):
+        return spans
     count = _count_spans(data)
     if count > MAX_SPANS:
         raise TooLargeError(f"a request may hold {MAX_SPANS:,} spans, and this one has {count:,}")
+    spans = _scan_at_most(count, data, table)
+    assert spans
+    return spans
+
+
+def _scan_at_most(room: int, data: Array, table: KeyTable) -> Spans | None:
     # Two rows more, for scratch: what a scope's spans share, and the ranks of the aliases seen.
-    columns = np.empty((count + 2, table.width), np.int64)
-    shapes = np.empty((2, count), np.int64)
-    index = np.zeros(2 << count.bit_length(), np.int32)
-    distinct = _scan(data, table.slots, table.span_labels, _SHAPE_SEED, columns, shapes, index)
+    columns = np.empty((room + 2, table.width), np.int64)
+    shapes = np.empty((2, room), np.int64)
+    index = np.zeros(2 << room.bit_length(), np.int32)
+    count, distinct = _scan(
+        data, table.slots, table.span_labels, _SHAPE_SEED, columns, shapes, index
+    )
+    if count > room:
+        return None
     return Spans(data, columns[:count], shapes[0, :distinct], shapes[1, :distinct])
 
 
@@ -204,7 +218,7 @@ def _scan(
     columns: Array,
     shapes: Array,
     index: Array,
-) -> int:
+) -> tuple[int, int]:
     shared, ranks = columns[-2], columns[-1]
     count = distinct = group_end = 0
     while group_end < len(data):
@@ -224,6 +238,8 @@ def _scan(
                 tag, start, at = field(data, at, scope_end)
                 if tag != _SECOND:
                     continue
+                if count == shapes.shape[1]:
+                    return count + 1, 0
                 row = columns[count]
                 for column in range(len(row)):
                     row[column] = shared[column]
@@ -239,4 +255,4 @@ def _scan(
                     index[slot] = distinct
                 row[SHAPE] = index[slot] - 1
                 count += 1
-    return distinct
+    return count, distinct

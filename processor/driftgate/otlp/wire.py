@@ -7,6 +7,7 @@ import numpy as np
 
 from driftgate.errors import MalformedError
 from driftgate.otlp.kernel import Array, inlined
+from driftgate.otlp.machine import folded_product
 
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
 
@@ -17,8 +18,7 @@ INT_VALUE = 3 << 3 | VARINT
 DOUBLE_VALUE = 4 << 3 | FIXED64
 _OTHER_VALUES = (5 << 3 | BYTES, 6 << 3 | BYTES, 7 << 3 | BYTES)
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-_HALF = np.uint64(32)
+_ODD = 0x9E3779B97F4A7C15 - (1 << 64)
 
 
 @inlined
@@ -87,9 +87,7 @@ def any_value(data: Array, at: int, end: int) -> tuple[int, int, int]:
 @inlined
 def mix(state: int, value: int) -> int:
     """Fold one word into a hash. Stores hold its results, so it must never change."""
-    mixed = np.uint64(state ^ value) * _ODD
-    mixed = (mixed ^ mixed >> _HALF) * _ODD
-    return int(np.int64(mixed ^ mixed >> _HALF))
+    return folded_product(state ^ value, _ODD)
 
 
 @inlined

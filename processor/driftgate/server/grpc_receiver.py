@@ -1,51 +1,123 @@
-"""OTLP/gRPC. The handler takes the request's bytes, and no message is built from them."""
+"""OTLP/gRPC, on grpcio's completion queue. No message is built from a request's bytes.
 
-from concurrent.futures import ThreadPoolExecutor
-from typing import NoReturn
+`grpc.server` hands each call between threads several times, which costs more than all of our own
+work on it. The layer beneath is private to grpcio, so pyproject.toml pins the tested release.
+"""
 
-import grpc
+import threading
+from functools import partial
+from typing import Any
 
-from driftgate.errors import DriftgateError
+from grpc._cython import cygrpc  # type: ignore[import-not-found]
+
+from driftgate.errors import DriftgateError, MalformedError, UnavailableError
 from driftgate.otlp.compression import MAX_REQUEST_BYTES
-from driftgate.server.intake import Intake
+from driftgate.server.intake import Export, Intake, Outcome
 from driftgate.server.receiving import RETRY_INFO, Refusal, response_to
 
-_SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
-_WORKERS = 16
-_OPTIONS = [
-    ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+MAX_OPEN_CALLS = 256
+
+_METHOD = b"/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+_OPTIONS = (
+    (b"grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     # Otherwise a second server binds the same port, and takes some of the traffic.
-    ("grpc.so_reuseport", 0),
-]
+    (b"grpc.so_reuseport", 0),
+    (b"grpc.enable_channelz", 0),
+    # So that the calls of a sender which vanished do not stay open.
+    (b"grpc.keepalive_time_ms", 60_000),
+)
+_ACCEPTING = 8
+# An event's tag is one of these, or else the call whose message has been read.
+_ARRIVED, _ANSWERED, _SHUT_DOWN = object(), object(), object()
 
 
-def _refuse(context: grpc.ServicerContext, refusal: Refusal) -> NoReturn:
-    trailers = [("grpc-status-details-bin", refusal.status().SerializeToString())]
-    if refusal.retryable:  # The Collector reads the details; Python's SDK reads this.
-        trailers.append(("google.rpc.retryinfo-bin", RETRY_INFO.SerializeToString()))
-    context.set_trailing_metadata(tuple(trailers))
-    context.abort(refusal.grpc_code, refusal.message)
+class _UnknownMethodError(DriftgateError):
+    http_status = 404
 
 
-def grpc_server(intake: Intake, address: str) -> tuple[grpc.Server, int]:
-    """A server that is bound but not started, and its port."""
+class GrpcReceiver:
+    def __init__(self, intake: Intake, address: str) -> None:
+        self._intake = intake
+        self._events = cygrpc.CompletionQueue()
+        self._server = cygrpc.Server(_OPTIONS, False)
+        self._server.register_completion_queue(self._events)
+        self.port: int = self._server.add_http2_port(address.encode())
+        if not self.port:
+            raise DriftgateError(f"Cannot listen for OTLP/gRPC on {address}.")
+        self._accepting = self._open_calls = 0
+        self._closed = False
+        self._closing = threading.Lock()
+        self._thread = threading.Thread(target=self._run, name="grpc", daemon=True)
 
-    def export(request: bytes, context: grpc.ServicerContext) -> bytes:
-        try:
-            receipt = intake.export(lambda: request)
-            return response_to(receipt).SerializeToString() if receipt.rejected else b""
-        except Exception as error:
-            _refuse(context, Refusal.of(error))
+    def start(self) -> None:
+        self._server.start()
+        for _ in range(_ACCEPTING):
+            self._accept()
+        self._thread.start()
 
-    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
-        "Export": grpc.unary_unary_rpc_method_handler(export)
-    }
-    server = grpc.server(
-        ThreadPoolExecutor(_WORKERS, "grpc"),
-        [grpc.method_handlers_generic_handler(_SERVICE, methods)],
-        options=_OPTIONS,
-    )
-    try:
-        return server, server.add_insecure_port(address)
-    except RuntimeError:
-        raise DriftgateError(f"Cannot listen for OTLP/gRPC on {address}.") from None
+    def close(self) -> None:
+        """Take no new calls."""
+        with self._closing:
+            if not self._closed:
+                self._closed = True
+                self._server.shutdown(self._events, _SHUT_DOWN)
+
+    def drain(self, seconds: float) -> None:
+        self._thread.join(seconds)
+        if self._thread.is_alive():
+            self._server.cancel_all_calls()
+            self._thread.join()
+        self._server.destroy()
+
+    def _accept(self) -> None:
+        with self._closing:
+            if not self._closed:
+                self._server.request_call(self._events, self._events, _ARRIVED)
+                self._accepting += 1
+
+    def _run(self) -> None:
+        shut_down = False
+        while not shut_down or self._accepting or self._open_calls:
+            shut_down |= self._handle(self._events.poll())
+
+    def _handle(self, event: Any) -> bool:
+        tag = event.tag
+        if tag is _ANSWERED:
+            self._open_calls -= 1
+        elif tag is _ARRIVED:
+            self._accepting -= 1
+            self._accept()
+            if event.success:
+                self._open_calls += 1
+                self._read(event)
+        elif tag is not _SHUT_DOWN:
+            if (body := event.batch_operations[0].message()) is None:
+                _answer(tag, MalformedError("The call holds no request."))
+            else:
+                self._intake.submit(Export(body, partial(_answer, tag)))
+        return tag is _SHUT_DOWN
+
+    def _read(self, event: Any) -> None:
+        call = event.call
+        if event.call_details.method != _METHOD:
+            _answer(call, _UnknownMethodError("driftgate takes only traces."))
+        elif self._open_calls > MAX_OPEN_CALLS:
+            _answer(call, UnavailableError("driftgate is overloaded."))
+        else:
+            call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), call)
+
+
+def _answer(call: Any, outcome: Outcome) -> None:
+    steps = [cygrpc.SendInitialMetadataOperation(None, 0), cygrpc.ReceiveCloseOnServerOperation(0)]
+    if isinstance(outcome, Exception):
+        refusal = Refusal.of(outcome)
+        trailers = [("grpc-status-details-bin", refusal.status().SerializeToString())]
+        if refusal.retryable:  # The Collector reads the details; Python's SDK reads this.
+            trailers.append(("google.rpc.retryinfo-bin", RETRY_INFO.SerializeToString()))
+        status = (trailers, refusal.grpc_code.value[0], refusal.message.encode())
+        steps.append(cygrpc.SendStatusFromServerOperation(*status, 0))
+    else:
+        reply = response_to(outcome).SerializeToString() if outcome.rejected else b""
+        steps.append(cygrpc.SendMessageOperation(reply, 0))
+        steps.append(cygrpc.SendStatusFromServerOperation(None, cygrpc.StatusCode.ok, b"", 0))
+    call.start_server_batch(steps, _ANSWERED)

@@ -23,6 +23,7 @@ RETRY_INFO = RetryInfo(retry_delay={"seconds": RETRY_SECONDS})
 _GRPC_CODES = {
     401: StatusCode.UNAUTHENTICATED,
     403: StatusCode.PERMISSION_DENIED,
+    404: StatusCode.UNIMPLEMENTED,
     413: StatusCode.RESOURCE_EXHAUSTED,
     503: StatusCode.UNAVAILABLE,
 }

@@ -6,7 +6,6 @@ import signal
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Self
 
@@ -18,7 +17,7 @@ from driftgate.config import Settings, split_address
 from driftgate.errors import DriftgateError
 from driftgate.server.allocator import tune_allocator
 from driftgate.server.app import build_app
-from driftgate.server.grpc_receiver import grpc_server
+from driftgate.server.grpc_receiver import GrpcReceiver
 from driftgate.server.http_receiver import HttpReceiver
 from driftgate.server.intake import Intake
 from driftgate.server.keeper import Keeper
@@ -28,7 +27,6 @@ from driftgate.service.warm_up import warm_up
 from driftgate.store.database import Database
 
 _DRAIN_SECONDS = 20
-_HTTP_WORKERS = 16
 
 log = logging.getLogger(__name__)
 
@@ -52,21 +50,23 @@ class Server:
             _warm_up()
 
             keeper = Keeper(Upkeep(database, settings, clock))
-            intake = Intake(Ingest(database, settings, clock, keeper.note_appended))
-            keeper.start()
-            stack.callback(keeper.stop)
+            ingest = Ingest(database, settings, clock, keeper.note_appended)
+            intake = Intake(ingest)
+            for worker in (keeper, intake):
+                worker.start()
+                stack.callback(worker.stop)
 
-            grpc, grpc_port = grpc_server(intake, settings.grpc)
+            grpc = GrpcReceiver(intake, settings.grpc)
             grpc.start()
-            stack.callback(lambda: grpc.stop(_DRAIN_SECONDS).wait())
+            stack.callback(grpc.drain, _DRAIN_SECONDS)
+            stack.callback(grpc.close)
 
-            workers = stack.enter_context(ThreadPoolExecutor(_HTTP_WORKERS, "http"))
-            receiver = HttpReceiver(intake, workers)
+            receiver = HttpReceiver(intake, ingest)
             app = build_app(database, settings, clock, receiver, lambda: keeper.trouble)
             _start_http(app, http_socket, stack)
-            stack.callback(grpc.stop, _DRAIN_SECONDS)  # Both listeners drain at the same time.
+            stack.callback(grpc.close)  # So that both listeners drain at the same time.
 
-            self.grpc_address = _with_port(settings.grpc, grpc_port)
+            self.grpc_address = _with_port(settings.grpc, grpc.port)
             self.url = f"http://{_with_port(settings.http, http_socket.getsockname()[1])}"
             self._stack = stack.pop_all()
         return self

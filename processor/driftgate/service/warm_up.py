@@ -32,6 +32,6 @@ def warm_up() -> None:
     labels = {label.id: label for plan in batch.plans for label in plan.unsaved}
     Unfolded.of(batch.rows, lambda ids: labels).fold(DAY, {})
     seen = Seen()
-    for now, room in ((DAY, 100_000), (DAY + 2 * REMEMBERED_FOR, 3)):
+    for now, room in ((DAY, 20_000), (DAY + 2 * REMEMBERED_FOR, 3)):
         with seen.admitting(now, room) as admission:
             admission.unseen(batch.rows)

@@ -97,17 +97,18 @@ def settle(connection: Connection, claimed: Claim, waiting: Array) -> None:
         connection.execute(insert(journal), {"id": _WAITING, "received": claimed.received, **entry})
     arrived = claimed.rows.samples, claimed.rows.calls[claimed.already_waiting :]
     if packed := b"".join(rows["fingerprint"].tobytes() for rows in arrived):
-        connection.execute(insert(fingerprints), {"received": claimed.received, "packed": packed})
+        entry = {"spans": sum(map(len, arrived)), "packed": packed}
+        connection.execute(insert(fingerprints), {"received": claimed.received, **entry})
         _forget_surplus(connection)
 
 
 def _forget_surplus(connection: Connection) -> None:
-    size = func.length(fingerprints.c.packed)
+    size = fingerprints.c.spans
     newer = select(
         fingerprints.c.id,
         (func.sum(size).over(order_by=fingerprints.c.id.desc()) - size).label("size"),
     ).subquery()
-    surplus = select(newer.c.id).where(newer.c.size >= 8 * REMEMBERED_SPANS)
+    surplus = select(newer.c.id).where(newer.c.size >= REMEMBERED_SPANS)
     connection.execute(delete(fingerprints).where(fingerprints.c.id.in_(surplus)))
 
 

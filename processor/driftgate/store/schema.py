@@ -41,6 +41,7 @@ fingerprints = Table(
     metadata,
     Column("id", _Key, primary_key=True),
     Column("received", BigInteger, nullable=False),
+    Column("spans", BigInteger, nullable=False),
     Column("packed", LargeBinary, nullable=False),
 )
 

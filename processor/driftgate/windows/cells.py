@@ -6,7 +6,7 @@ simply holds them, so the many small cells of a busy fold never leave NumPy.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from fastdigest import TDigest
@@ -106,7 +106,8 @@ def _compressed(cells: Array, centroids: Array) -> Cells:
     parts, done = [], 0
     for cell in np.flatnonzero(sizes > MAX_CENTROIDS).tolist():
         start, end = ends[cell] - sizes[cell], ends[cell]
-        parts += [centroids[done:start], np.array(digest_of(centroids[start:end]).centroids)]
+        kept = chain.from_iterable(digest_of(centroids[start:end]).centroids)
+        parts += [centroids[done:start], np.fromiter(kept, np.float64).reshape(-1, 2)]
         sizes[cell], done = len(parts[-1]), end
     rest = centroids[done : ends[-1] if len(ends) else 0]
     return Cells(cells, np.concatenate([*parts, rest]) if parts else rest)

@@ -30,7 +30,7 @@ def upgrade() -> None:
     op.create_table(
         "fingerprints",
         _key("id", serial=True),
-        *_required(number, "received"),
+        *_required(number, "received", "spans"),
         *_required(blob, "packed"),
     )
     op.create_table(
