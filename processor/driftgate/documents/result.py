@@ -43,6 +43,8 @@ class Finding:
     worse: Worse = "higher"
     baseline_samples: int
     current_samples: int
+    samples_needed: int | None = None
+    """About how many more window samples would decide it. Null if decided, or if none would."""
     reason: str | None = None
 
     @property
@@ -76,3 +78,5 @@ class CheckResult:
     not_gated: dict[str, str] = field(default_factory=dict)
     """Pinned metrics that were left out, each with the reason."""
     notes: list[str] = field(default_factory=list)
+    more_data_could_help: bool = False
+    """Whether it is inconclusive, and a longer window could change that."""

@@ -56,6 +56,8 @@ def compare(
         findings=findings,
         breakdown=rows,
         not_gated=not_gated,
+        more_data_could_help=verdict == "inconclusive"
+        and any(each.samples_needed for each in decisive),
         notes=[
             *figures.notes,
             *(f"Rates changed for {model!r}: {how}." for model, how in repriced.items()),

@@ -19,6 +19,7 @@ def judge(rule: Rule, pinned: Figure, current: Figure, policy: Policy) -> Findin
     ):
         current = replace(ABSENT, reason="its definition has changed since it was pinned")
     status, reason = _status(rule, pinned, current, policy)
+    missing = max(0, policy.samples_needed(pinned.samples) - current.samples)
     return Finding(
         metric=rule.metric.name,
         status=status,
@@ -30,6 +31,7 @@ def judge(rule: Rule, pinned: Figure, current: Figure, policy: Policy) -> Findin
         worse=rule.metric.worse,
         baseline_samples=pinned.samples,
         current_samples=current.samples,
+        samples_needed=missing if status in ("insufficient", "unmeasured") and missing else None,
         reason=reason,
     )
 

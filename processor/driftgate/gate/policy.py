@@ -46,6 +46,10 @@ class Policy:
     min_samples: int
     min_samples_is_final: bool
     """A flag set it, so the pinned count does not raise it."""
+    confidence: bool = True
+    """Off is the plain rule: beyond tolerance is drift, even where it could be noise."""
+    looks: int = 1
+    """How many checks the caller will make of a growing window. They share the risk of one."""
 
     def samples_needed(self, pinned_samples: int) -> int:
         """How many samples a window must have before it is judged."""
@@ -65,6 +69,7 @@ class ProjectPolicyConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     min_samples: Annotated[int, Field(ge=1, strict=True)] | None = None
+    confidence: bool | None = None
     tolerances: dict[str, Annotated[str, BeforeValidator(_as_text)]] = {}
     """By metric, as `--tolerance` takes them."""
 
@@ -83,15 +88,17 @@ def resolve_policy(
     *,
     configured: Mapping[str, Definition] = _NONE,
     figures: Mapping[str, Figure] = _NONE,
+    looks: int = 1,
 ) -> Policy:
     """User-defined metrics are those `configured`, and any more that `figures` define."""
     if min_samples_flag is not None and min_samples_flag < 1:
         raise DriftgateError(f"--min-samples must be at least 1, not {min_samples_flag}.")
     metrics = [*METRICS.values(), *(user_defined(*each) for each in configured.items())]
     rules = {metric.name: Rule(metric, metric.tolerance) for metric in metrics}
-    min_samples = DEFAULT_MIN_SAMPLES
+    min_samples, confidence = DEFAULT_MIN_SAMPLES, True
     for layer in (config, config.projects.get(project, ProjectPolicyConfig())):
         min_samples = layer.min_samples or min_samples
+        confidence = confidence if layer.confidence is None else layer.confidence
         for name, setting in layer.tolerances.items():
             _amend(rules, name, setting, by_flag=False)
     for name, figure in figures.items():
@@ -99,7 +106,8 @@ def resolve_policy(
             _adopt(rules, user_defined(name, figure.definition))
     for name, setting in _split_flags(tolerance_flags).items():
         _amend(rules, name, setting, by_flag=True)
-    return Policy(rules, min_samples_flag or min_samples, min_samples_flag is not None)
+    is_final = min_samples_flag is not None
+    return Policy(rules, min_samples_flag or min_samples, is_final, confidence, looks)
 
 
 def _adopt(rules: dict[str, Rule], metric: Metric) -> None:
