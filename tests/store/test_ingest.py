@@ -18,7 +18,9 @@ def test_spans_with_bad_times_are_rejected_and_the_rest_kept(database, ingest, s
         span(now, end_time_unix_nano=0),
         span(now, ms=0),
     ]
-    receipt = ingest.export(request([span(now) for _ in range(100)] + odd))
+    body = request([span(now) for _ in range(100)] + odd)
+    receipt = ingest.export(body)
+    ingest.export(body)  # A retry adds nothing, rejections included.
 
     assert (receipt.accepted, receipt.rejected) == (101, {"bad_time": 3})
     latency = measured(database, clock).tallies.overall["latency"]

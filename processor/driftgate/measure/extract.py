@@ -199,7 +199,8 @@ def extract(
             value = numbers[abs(column)] if column else duration
             value = value if abs(value) < _LARGEST else np.nan
             # A negative column marks a metric of any span, which none is expected to report.
-            if not label or (flags & FAILED and not column) or (column < 0 and np.isnan(value)):
+            excused = np.isnan(value) and (column < 0 or flags & FAILED)
+            if not label or excused or (flags & FAILED and not column):
                 continue
             _fill(samples, sample_count, mix(fingerprint, metric), label, end, value, weight)
             samples[sample_count]["flags"] = CUSTOM

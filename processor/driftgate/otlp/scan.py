@@ -32,6 +32,7 @@ from driftgate.otlp.keys import (
     TRACE_STATE,
     KeyTable,
 )
+from driftgate.otlp.machine import prefetch
 from driftgate.otlp.wire import (
     BOOL_VALUE,
     BYTES,
@@ -54,6 +55,7 @@ SHAPE_PERIOD = 30 * MINUTE
 """Spans of one shape end in one such period, so that what depends on the date can be cached."""
 
 _SMALL_SPAN, _LARGEST_GUESS = 150, 16_384
+_CACHE_LINE, _PREFETCHED = 64, 768  # Another core has just written the request.
 _FIRST, _SECOND = 1 << 3 | BYTES, 2 << 3 | BYTES
 # Unknown to senders, so that none can make its spans take another project's shape.
 _SHAPE_SEED = secrets.randbits(63)
@@ -240,6 +242,10 @@ def _scan(
                     continue
                 if count == shapes.shape[1]:
                     return count + 1, 0
+                for ahead in range(0, min(at - start, _PREFETCHED), _CACHE_LINE):
+                    prefetch(data, at + _PREFETCHED + ahead)
+                for ahead in range(0, len(shared), _CACHE_LINE // 8):
+                    prefetch(columns, (count + 2) * len(shared) + ahead)
                 row = columns[count]
                 for column in range(len(row)):
                     row[column] = shared[column]

@@ -53,6 +53,10 @@ def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
 @inlined
 def field(data: Array, at: int, end: int) -> tuple[int, int, int]:
     """The field at `at`: its tag, its value (for bytes, their offset), and where it ends."""
+    if end - at >= 2:  # Most fields are short strings and messages.
+        tag, size = byte(data, at), byte(data, at + 1)
+        if (tag | size) < 0x80 and tag >= 8 and tag & 7 == BYTES and size <= end - at - 2:
+            return tag, at + 2, at + 2 + size
     tag, at = _varint(data, at, end)
     kind = tag & 7
     if tag < 8:

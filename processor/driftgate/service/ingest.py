@@ -58,9 +58,9 @@ class Ingest:
         """All of them in one transaction, or none."""
         now = self._clock.now()
         expires = now + (self._settings.retention + 2 * DAY if saved else RECEIPTS_KEPT)
-        self._save_names(batches, now)
+        self._save_labels(batches, now)
         count = sum([len(batch.rows) for batch in batches])
-        parts, receipts = [], []
+        parts, receipts, rejecting = [], [], []
         with (
             self._committing,
             self._seen.admitting(now, count) as admission,
@@ -68,24 +68,31 @@ class Ingest:
         ):
             for batch in batches:
                 rows, repeated = admission.unseen(batch.rows), batch.accepted
-                if batch.accepted and journal.is_first_receipt(appender, batch.digest, expires):
+                if not batch.accepted or journal.is_first_receipt(appender, batch.digest, expires):
+                    rejecting += [batch] if batch.rejected else []
                     parts.append(rows)
                     repeated = 0 if rows is batch.rows else batch.accepted - rows.spans()
                 receipts.append(Receipt(batch.accepted, _by_reason(batch), repeated))
             size = journal.append(appender, parts, now)
         self._on_append(size)
+        if rejecting:
+            self._count_rejections(rejecting, now)
         return receipts
 
-    def _save_names(self, batches: Sequence[Batch], now: int) -> None:
-        """New labels, ahead of the rows that name them; and the counts of rejected spans."""
-        unsaved = {plan for batch in batches for plan in batch.plans if plan.unsaved}
-        rejected = [batch.rejected for batch in batches if batch.rejected]
-        if unsaved or rejected:
+    def _save_labels(self, batches: Sequence[Batch], now: int) -> None:
+        """Ahead of the rows that name them."""
+        if unsaved := {plan for batch in batches for plan in batch.plans if plan.unsaved}:
             with self._database.write() as connection:
                 labels.save(connection, [label for plan in unsaved for label in plan.unsaved], now)
-                rejections.add(connection, sum(map(Counter, rejected), Counter()), now)
             for plan in unsaved:
                 plan.unsaved = []
+
+    def _count_rejections(self, batches: Sequence[Batch], now: int) -> None:
+        counts: Counter[tuple[str, str, str]] = Counter()
+        for batch in batches:
+            counts.update(batch.rejected)
+        with self._database.write() as connection:
+            rejections.add(connection, counts, now)
 
     def _quotas(self) -> Quotas:
         with self._database.read() as connection:
