@@ -71,10 +71,10 @@ def test_a_flag_gates_a_metric_that_another_stood_for(shop, calls):
 
 
 def test_an_agent_that_loops_more_costs_more_a_request_and_the_same_a_call(shop, calls):
-    calls()
+    calls(500)
     shop.pin()
-    calls()
-    calls(40, **IN_A_RUN)
+    calls(500)
+    calls(200, **IN_A_RUN)
     result = shop.check()
     assert not_ok(result) == {"cost_per_request_usd": "drift"}
     assert finding(result, "cost_per_request_usd").delta == 0.4

@@ -3,7 +3,6 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from driftgate.documents.baseline import Case
 from driftgate.documents.figures import Figure
 from driftgate.errors import DriftgateError
 
@@ -159,10 +158,12 @@ def test_drift_outranks_what_could_not_be_compared(pinned_shop):
     assert "Not compared: latency_p50_ms, latency_p95_ms" in result.summary
 
 
-def test_p99_is_gated_on_request_against_a_baseline_pinned_without_it(pinned_shop, reach):
-    pinned_shop.send(ms=SLOW_TAIL)
-    assert pinned_shop.check().verdict == "pass"
-    assert statuses(pinned_shop.check("latency_p99_ms=25%"))["latency_p99_ms"] == "drift"
+def test_p99_is_gated_on_request_against_a_baseline_pinned_without_it(shop, reach):
+    shop.send(1000)
+    shop.pin()
+    shop.send(ms=SLOW_TAIL * 10)
+    assert shop.check().verdict == "pass"
+    assert statuses(shop.check("latency_p99_ms=25%"))["latency_p99_ms"] == "drift"
     configured = reach(policy={"projects": {"shop": {"tolerances": {"latency_p99_ms": "on"}}}})
     assert statuses(configured.check())["latency_p99_ms"] == "drift"
 
@@ -199,7 +200,7 @@ def test_a_requested_metric_that_the_baseline_lacks_is_not_a_pass(shop):
     [
         ({"metrics": {"smell": Figure(value=1, samples=50)}}, "smell"),
         ({"metrics": {}}, "nothing was compared"),
-        ({"cases": {"greets": Case(passed=True)}}, "1 passing case"),
+        ({"cases": {"greets": {"pass": True}}}, "1 passing case"),
     ],
 )
 def test_what_a_baseline_pins_but_nothing_compares_is_not_a_pass(shop, change, named):
@@ -216,14 +217,15 @@ def test_a_misspelt_tolerance_is_an_error_even_without_a_baseline(shop):
         shop.check("latncy_p50_ms=5%")
 
 
-def test_rows_explain_a_change_without_blocking(shop):
+def test_a_slow_operation_cannot_hide_in_the_total(shop):
     shop.send(1000)
     shop.send(20, name="GET /rare")
     shop.pin()
     shop.send(1000)
     shop.send(20, 500, name="GET /rare")
     result = shop.check()
-    assert result.verdict == "pass"
+    assert (result.verdict, set(statuses(result).values())) == ("drift", {"ok"})
+    assert "latency_p50_ms of operation 'GET /rare' +400.0%" in result.summary
     assert {row.name for row in result.breakdown if row.status == "drift"} == {"GET /rare"}
 
 

@@ -56,6 +56,12 @@ class Figure:
     """How many spans could have reported it."""
     reported: Count | None = None
     """How many of those did, where samples are something else: cost is reported by calls."""
+    effective: float | None = None
+    """How many unweighted samples they are worth, where sampling weights differ (Kish)."""
+    deviation: float | None = None
+    """Of a mean or a cost: one sample's standard deviation."""
+    detectable: float | None = None
+    """The smallest rise, in its unit, that a window of this size would tell from noise."""
     gated: bool = True
     reason: str | None = None
     """Why it is not gated, or has no value."""
@@ -104,6 +110,8 @@ class Row:
     count: Count
     usage: Usage | None = None
     metrics: dict[str, Figure]
+    ladders: dict[str, list[float]] = field(default_factory=dict)
+    """By measure: a few dozen samples in order, at ranks that follow from their count."""
 
 
 @dataclass(frozen=True, kw_only=True)

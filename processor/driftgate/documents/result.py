@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from driftgate.documents.cases import CaseComparison
 from driftgate.documents.figures import Dimension, Source, Window, Worse
 
 Verdict = Literal["pass", "drift", "inconclusive", "source_mismatch", "no_baseline", "error"]
 Status = Literal["ok", "drift", "unmeasured", "insufficient", "zero_baseline"]
+Half = Literal["metrics", "cases"]
 
 VERDICTS: tuple[Verdict, ...] = (
     "pass",
@@ -39,6 +41,9 @@ class Finding:
     delta: float | None
     """Relative: 0.4 is +40%."""
     interval: tuple[float | None, float | None] | None = None
+    """Of `delta`. An end is null where there is no bound, as from a pinned zero."""
+    absolute_interval: tuple[float | None, float | None] | None = None
+    """The same, of `current - baseline`."""
     tolerance: Tolerance
     worse: Worse = "higher"
     baseline_samples: int
@@ -46,6 +51,8 @@ class Finding:
     samples_needed: int | None = None
     """About how many more window samples would decide it. Null if decided, or if none would."""
     reason: str | None = None
+    explanation: list[str] = field(default_factory=list)
+    """Of drift: where it comes from."""
 
     @property
     def improved(self) -> bool:
@@ -75,6 +82,12 @@ class CheckResult:
     baseline_window: Window | None = None
     findings: list[Finding] = field(default_factory=list)
     breakdown: list[RowFinding] = field(default_factory=list)
+    cases: CaseComparison | None = None
+    """Null unless results were given and judged."""
+    only: Half | None = None
+    """The half of the baseline that was checked, if not both."""
+    against_version: str | None = None
+    """The control, which then stands for the baseline in every other field."""
     not_gated: dict[str, str] = field(default_factory=dict)
     """Pinned metrics that were left out, each with the reason."""
     notes: list[str] = field(default_factory=list)

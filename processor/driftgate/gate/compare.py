@@ -6,12 +6,14 @@ from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figure, Figures
 from driftgate.documents.result import VERDICTS, CheckResult, Finding, Verdict
 from driftgate.gate.breakdown import compare_rows
+from driftgate.gate.evidence import of_window
+from driftgate.gate.explaining import explained
 from driftgate.gate.findings import judge, unknown_metric
+from driftgate.gate.intervals import METRICS_RISK, risk_of_each
 from driftgate.gate.pinning import why_incomparable
 from driftgate.gate.policy import Policy, Rule
 from driftgate.gate.rates import rate_changes, with_rate_changes
 from driftgate.gate.summary import summarise
-from driftgate.gate.wording import counted
 
 
 def compare(
@@ -38,13 +40,20 @@ def compare(
             findings.append(unknown_metric(name, pinned))
         else:
             compared.append(rule)
-            findings.append(judge(rule, pinned, current.get(name, absent), policy))
+
+    risk = risk_of_each(METRICS_RISK, len(compared), policy.looks)
+    rows = [] if unusable else compare_rows(baseline, figures, compared, policy)
+    for rule in compared:
+        metric = rule.metric
+        before = of_window(metric, baseline.metrics.get(metric.name, ABSENT), baseline.sketches)
+        after = of_window(metric, current.get(metric.name, absent), figures.sketches)
+        finding = judge(rule, before, after, policy, risk)
+        findings.append(explained(finding, rule, baseline, figures, rows))
 
     repriced = {} if unusable else rate_changes(baseline.breakdown, figures.breakdown)
     findings = [with_rate_changes(finding, repriced) for finding in findings]
-    rows = [] if unusable else compare_rows(baseline, figures, compared, policy)
     decisive = [*findings, *(row for row in rows if row.blocks)]
-    gaps = _gaps(baseline, findings)
+    gaps = _gaps(findings)
     verdict = _verdict(decisive, gaps)
     return CheckResult(
         verdict=verdict,
@@ -75,10 +84,8 @@ def _why_left_out(pinned: Figure, rule: Rule | None, policy: Policy) -> str | No
     return f"{pinned.reason or 'not gated'} (as pinned)"
 
 
-def _gaps(baseline: Baseline, findings: list[Finding]) -> list[str]:
+def _gaps(findings: list[Finding]) -> list[str]:
     """What stands in the way of a pass without being a finding."""
-    if passing := sum(case.passed for case in baseline.cases.values()):
-        return [f"no results were given for the baseline's {counted(passing, 'passing case')}"]
     if not findings:
         return ["nothing was compared, because no metric is gated; pin again, or turn one on"]
     return []

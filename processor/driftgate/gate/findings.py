@@ -1,38 +1,61 @@
 """One metric's pinned figure against its current one."""
 
 import math
-from dataclasses import replace
+from typing import NamedTuple
 
 from driftgate.documents.figures import ABSENT, Figure
 from driftgate.documents.result import Finding, Status, Tolerance
 from driftgate.gate.coverage import coverage_fall
+from driftgate.gate.deciding import what_would_decide
+from driftgate.gate.evidence import Evidence
+from driftgate.gate.intervals import Interval, change_interval, excludes_no_change, rate_multiplied
+from driftgate.gate.metrics import Rate
 from driftgate.gate.pinning import why_incomparable
 from driftgate.gate.policy import Policy, Rule
-from driftgate.gate.wording import amount, counted, movement
+from driftgate.gate.wording import amount, change, counted, movement
 
 
-def judge(rule: Rule, pinned: Figure, current: Figure, policy: Policy) -> Finding:
-    if (
-        current.value is not None
-        and pinned.value is not None
-        and current.definition != pinned.definition
-    ):
-        current = replace(ABSENT, reason="its definition has changed since it was pinned")
-    status, reason = _status(rule, pinned, current, policy)
-    missing = max(0, policy.samples_needed(pinned.samples) - current.samples)
+class _Outcome(NamedTuple):
+    status: Status
+    reason: str | None = None
+    samples_needed: int | None = None
+
+
+def judge(
+    rule: Rule,
+    pinned: Evidence,
+    current: Evidence,
+    policy: Policy,
+    risk: float,
+    *,
+    in_row: bool = False,
+) -> Finding:
+    """`risk` is this finding's part of the check's, for each end of its interval."""
+    before, after = pinned.figure, current.figure
+    redefined = None not in (before.value, after.value) and before.definition != after.definition
+    if redefined:
+        after, interval = ABSENT, None
+        outcome = _Outcome("unmeasured", "its definition has changed since it was pinned")
+    else:
+        interval = change_interval(rule.metric, pinned, current, risk)
+        outcome = _obstacle(before, after, policy) or _plain_rule(rule, before, after)
+        if policy.confidence:
+            outcome = _weighed(outcome, rule, pinned, current, interval, risk, in_row)
     return Finding(
         metric=rule.metric.name,
-        status=status,
+        status=outcome.status,
         unit=rule.metric.unit,
-        baseline=pinned.value,
-        current=current.value,
-        delta=_delta(pinned.value, current.value),
+        baseline=before.value,
+        current=after.value,
+        delta=_delta(before.value, after.value),
+        interval=interval and _ends(interval, abs(before.value or 0)),
+        absolute_interval=interval and _ends(interval, 1),
         tolerance=rule.tolerance,
         worse=rule.metric.worse,
-        baseline_samples=pinned.samples,
-        current_samples=current.samples,
-        samples_needed=missing if status in ("insufficient", "unmeasured") and missing else None,
-        reason=reason,
+        baseline_samples=before.samples,
+        current_samples=after.samples,
+        samples_needed=outcome.samples_needed,
+        reason=outcome.reason,
     )
 
 
@@ -51,47 +74,78 @@ def unknown_metric(name: str, pinned: Figure) -> Finding:
     )
 
 
-def _status(
-    rule: Rule, pinned: Figure, current: Figure, policy: Policy
-) -> tuple[Status, str | None]:
+def _obstacle(pinned: Figure, current: Figure, policy: Policy) -> _Outcome | None:
     if pinned.value is None:
-        return (
-            "unmeasured",
-            f"the baseline has no value for it: {pinned.reason or 'it was not reported'}",
-        )
+        why = pinned.reason or "it was not reported"
+        return _Outcome("unmeasured", f"the baseline has no value for it: {why}")
     if not pinned.gated and (reason := why_incomparable(pinned, policy)):
-        return "insufficient", f"the baseline has {reason}; pin again with more traffic"
-    if current.value is None:
-        return "unmeasured", current.reason or "no span in the window reports it"
-    if fall := coverage_fall(pinned, current):
-        return "unmeasured", fall
+        return _Outcome("insufficient", f"the baseline has {reason}; pin again with more traffic")
     needed = policy.samples_needed(pinned.samples)
-    if current.samples < needed:
-        return "insufficient", (
-            f"the window has {counted(current.samples, 'sample')} and needs "
-            f"{needed - current.samples:,} more"
-        )
-    if _within(rule, pinned.value, current.value):
-        return "ok", None
-    if pinned.value == 0 and rule.tolerance.absolute is None:
-        return "zero_baseline", (
-            f"pinned at zero, and now {amount(current.value, rule.metric.unit)}; "
-            "give it an absolute tolerance, or pin again"
-        )
+    if current.value is None:
+        # Once plenty of spans could have reported it, more of them will not.
+        is_early = (current.eligible or 0) < needed
+        reason = current.reason or "no span in the window reports it"
+        return _Outcome("unmeasured", reason, needed if is_early else None)
+    if fall := coverage_fall(pinned, current):
+        return _Outcome("unmeasured", fall)
+    if (more := needed - current.samples) > 0:
+        reason = f"the window has {counted(current.samples, 'sample')} and needs {more:,} more"
+        return _Outcome("insufficient", reason, more)
+    return None
+
+
+def _plain_rule(rule: Rule, pinned: Figure, current: Figure) -> _Outcome:
+    before, after, unit = pinned.value or 0, current.value or 0, rule.metric.unit
+    if rule.allows(before, after):
+        return _Outcome("ok")
+    if before == 0 and rule.tolerance.absolute is None:
+        advice = "give it an absolute tolerance, or pin again"
+        return _Outcome("zero_baseline", f"pinned at zero, and now {amount(after, unit)}; {advice}")
     # Spend is a sum, so calls that go unreported lower it, even if that is by chance.
-    is_lower_sum = current.reported is not None and current.value < pinned.value
+    is_lower_sum = current.reported is not None and after < before
     if is_lower_sum and (fall := coverage_fall(pinned, current, beyond_chance=False)):
-        return "insufficient", f"{fall}, which may be chance"
-    return "drift", movement(pinned.value, current.value, rule.metric.unit)
+        return _Outcome("insufficient", f"{fall}, which may be chance", current.samples)
+    return _Outcome("drift", movement(before, after, unit))
 
 
-def _within(rule: Rule, pinned: float, current: float) -> bool:
-    tolerance = rule.tolerance
-    allowed = max((tolerance.relative or 0) * abs(pinned), tolerance.absolute or 0)
-    worsened = current - pinned if rule.metric.worse == "higher" else pinned - current
-    moved = worsened if tolerance.direction == "worse" else abs(worsened)
-    # Exactly at the tolerance is within it, whichever way the floats round.
-    return moved <= allowed or math.isclose(moved, allowed)
+def _weighed(
+    plain: _Outcome,
+    rule: Rule,
+    pinned: Evidence,
+    current: Evidence,
+    interval: Interval | None,
+    risk: float,
+    in_row: bool,
+) -> _Outcome:
+    """No path here leads to `ok`, so statistics never turn a breach into a pass."""
+    before, after, unit = pinned.figure.value or 0, current.figure.value or 0, rule.metric.unit
+    is_watched = plain.status in ("ok", "zero_baseline") and not in_row and _watches_rate(rule)
+    if is_watched and rate_multiplied(pinned, current, risk):
+        return _Outcome("drift", f"{movement(before, after, unit)}, surely more than double")
+    if plain.status != "drift" or excludes_no_change(interval):
+        return plain
+    doubt = f"{change(before, after, unit)} could be noise"
+    if interval is None:
+        return _Outcome("insufficient", f"{doubt}; the baseline holds no spread, so pin again")
+    if in_row:
+        return _Outcome("insufficient", doubt)
+    more, advice = what_would_decide(rule, pinned, current, risk)
+    return _Outcome("insufficient", f"{doubt}; {advice}", more)
+
+
+def _watches_rate(rule: Rule) -> bool:
+    """The default's points would hide a rare error that multiplied. More points are a choice."""
+    points, default = rule.tolerance.absolute or 0, rule.metric.tolerance.absolute or 0
+    return isinstance(rule.metric.statistic, Rate) and points <= default
+
+
+def _ends(interval: Interval, scale: float) -> tuple[float | None, float | None]:
+    low, high = (end / scale if scale else math.inf for end in interval)
+    return _finite(low), _finite(high)
+
+
+def _finite(number: float) -> float | None:
+    return float(f"{number:.6g}") if math.isfinite(number) else None
 
 
 def _delta(pinned: float | None, current: float | None) -> float | None:
@@ -99,5 +153,4 @@ def _delta(pinned: float | None, current: float | None) -> float | None:
         return None
     if pinned == 0:
         return 0.0 if current == 0 else None
-    delta = (current - pinned) / abs(pinned)
-    return round(delta, 6) if math.isfinite(delta) else None
+    return _finite((current - pinned) / abs(pinned))

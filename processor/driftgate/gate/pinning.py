@@ -1,11 +1,16 @@
 """A window's figures become a baseline, and one baseline replaces another."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
 from driftgate.documents.baseline import Baseline
+from driftgate.documents.cases import Case
 from driftgate.documents.figures import ABSENT, Figure, Figures
 from driftgate.errors import NotPinnedError
+from driftgate.gate.cases import describe_change, passing
+from driftgate.gate.evidence import of_window
+from driftgate.gate.intervals import METRICS_RISK, risk_of_each, smallest_detectable
 from driftgate.gate.metrics import unit_of
 from driftgate.gate.policy import Policy, Rule
 from driftgate.gate.source import describe_source, normalise_source
@@ -32,9 +37,23 @@ def mark_gated(figures: Figures, policy: Policy) -> Figures:
 
     return replace(
         figures,
-        metrics=mark(figures.metrics),
+        metrics=_with_detectable(mark(figures.metrics), figures, policy),
         breakdown=[replace(row, metrics=mark(row.metrics)) for row in figures.breakdown],
     )
+
+
+def _with_detectable(
+    metrics: dict[str, Figure], figures: Figures, policy: Policy
+) -> dict[str, Figure]:
+    gated = {name: policy.rules[name].metric for name, each in metrics.items() if each.gated}
+    risk = risk_of_each(METRICS_RISK, len(gated), looks=1)
+
+    def detectable(name: str) -> float | None:
+        evidence = of_window(gated[name], metrics[name], figures.sketches)
+        rise = smallest_detectable(gated[name], evidence, risk)
+        return None if rise is None else float(f"{rise:.3g}")
+
+    return metrics | {name: replace(metrics[name], detectable=detectable(name)) for name in gated}
 
 
 def why_incomparable(figure: Figure, policy: Policy) -> str | None:
@@ -46,15 +65,21 @@ def why_incomparable(figure: Figure, policy: Policy) -> str | None:
     return None
 
 
-def pin(figures: Figures, policy: Policy, at: datetime) -> Baseline:
+def pin(
+    figures: Figures, policy: Policy, at: datetime, cases: Mapping[str, Case] | None = None
+) -> Baseline:
     marked = mark_gated(figures, policy)
-    if not any(figure.gated for figure in marked.metrics.values()):
+    if not (passing(cases or {}) or any(figure.gated for figure in marked.metrics.values())):
         reasons = "; ".join(by_reason((name, each.reason) for name, each in marked.metrics.items()))
         raise NotPinnedError(
             f"Nothing was pinned, because no metric could be gated "
             f"({reasons or 'none of the spans is a request'}). "
             "Send more traffic, or widen the window."
         )
+    return replace(baseline_of(marked, at), cases=dict(cases or {}))
+
+
+def baseline_of(marked: Figures, at: datetime) -> Baseline:
     return Baseline(
         version=1,
         at=at,
@@ -95,7 +120,7 @@ def changes(old: Baseline, new: Baseline) -> list[str]:
         if change := _metric_change(name, old, new):
             lines.append(f"{name}: {change}")
     if old.cases != new.cases:
-        lines.append(f"cases: from {len(old.cases):,} to {len(new.cases):,}")
+        lines.append(f"cases: {describe_change(old.cases, new.cases)}")
     return lines
 
 

@@ -1,5 +1,6 @@
 """How far each metric may move: the defaults, then the config, then a check's flags."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -38,6 +39,16 @@ class Rule:
     """The config or a flag turned it on, so it is compared wherever that is possible."""
     required: bool = False
     """It was asked for outright, so a check that cannot compare it does not pass."""
+
+    def allowance(self, pinned: float) -> float:
+        return max((self.tolerance.relative or 0) * abs(pinned), self.tolerance.absolute or 0)
+
+    def allows(self, pinned: float, current: float) -> bool:
+        worsened = current - pinned if self.metric.worse == "higher" else pinned - current
+        moved = worsened if self.tolerance.direction == "worse" else abs(worsened)
+        allowed = self.allowance(pinned)
+        # Exactly at the tolerance is within it, whichever way the floats round.
+        return moved <= allowed or math.isclose(moved, allowed)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,12 @@ from textwrap import shorten
 
 from driftgate.documents.figures import UNSET, Window
 from driftgate.documents.result import Finding, RowFinding, Verdict
+from driftgate.gate.explaining import unit_factor
 from driftgate.gate.wording import change, counted, listed
 
 LONGEST = 177
 """With the verdict before it, a closing line has at most 200 characters."""
+_MOST_MOVES = 10
 
 
 def summarise(
@@ -27,10 +29,17 @@ def summarise(
     elif verdict == "inconclusive":
         wordings = list(_inconclusive(release, undecided, gaps))
     else:
-        drifted = [each for each in findings if each.status == "drift"]
+        drifted = _drifted(findings)
         wordings = list(_drift(release, drifted, undecided, gaps, from_file))
     fitting = (wording for wording in wordings if len(wording) <= LONGEST)
     return next(fitting, shorten(wordings[-1], LONGEST, placeholder=" ..."))
+
+
+def _drifted(findings: Sequence[Finding]) -> list[Finding]:
+    """A row that only repeats its total is left out."""
+    drifted = [each for each in findings if each.status == "drift"]
+    worse = {e.metric for e in drifted if not isinstance(e, RowFinding) and not e.improved}
+    return [e for e in drifted if not (isinstance(e, RowFinding) and e.metric in worse)]
 
 
 def _inconclusive(release: str, undecided: Sequence[Finding], gaps: Sequence[str]) -> Iterator[str]:
@@ -55,18 +64,18 @@ def _drift(
         if all(each.improved for each in drifted)
         else f"Fix it, or accept it with {command}."
     )
+    if any(map(unit_factor, drifted)):
+        advice = f"Did a unit change? If it was meant, accept it with {command}."
     subjects = [*dict.fromkeys(map(_subject, undecided)), *gaps]
     also = f" Not compared: {', '.join(subjects)}." if subjects else ""
     count = f" {len(subjects)} not compared." if subjects else ""
     # Regressions come first, and the largest of them.
     ranked = sorted(drifted, key=lambda each: (each.improved, -abs(each.delta or float("inf"))))
-    full = "; ".join(f"{_subject(each)} {each.reason}" for each in drifted)
+    full = "; ".join(f"{_mover(each)} {each.reason}" for each in drifted)
     yield f"Beyond tolerance{release}: {full}.{also} {advice}"
-    moves = [
-        f"{_subject(each)} {change(each.baseline, each.current, each.unit)}" for each in ranked
-    ]
+    moves = [f"{_mover(each)} {change(each.baseline, each.current, each.unit)}" for each in ranked]
     yield f"Beyond tolerance{release}: {'; '.join(moves)}.{also} {advice}"
-    for most in range(len(moves), 0, -1):
+    for most in range(min(len(moves), _MOST_MOVES), 0, -1):
         yield f"Beyond tolerance{release}: {_first(moves, most)}.{count} {advice}"
     yield f"Beyond tolerance: {_first(moves, 1)}.{count} {advice}"
 
@@ -89,6 +98,11 @@ def _subject(finding: Finding) -> str:
     return finding.metric if finding.metric.isidentifier() else repr(finding.metric)
 
 
+def _mover(finding: Finding) -> str:
+    of_row = f"{finding.metric} of " if isinstance(finding, RowFinding) else ""
+    return of_row + _subject(finding)
+
+
 def _by_reason(findings: Sequence[Finding], most_names: int) -> list[str]:
     """Says a reason once, however many metrics share it."""
     subjects: dict[str | None, dict[str, None]] = {}
@@ -101,7 +115,7 @@ def _by_reason(findings: Sequence[Finding], most_names: int) -> list[str]:
 
 
 def _next_step(undecided: Sequence[Finding]) -> str:
-    if any(each.status == "insufficient" for each in undecided):
+    if any(each.status == "insufficient" and each.samples_needed for each in undecided):
         return " Check again once there are enough samples."
     if any(each.status == "unmeasured" for each in undecided):
         return " Fix that and check again, or pin again."

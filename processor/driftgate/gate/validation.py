@@ -27,7 +27,7 @@ class _Versioned:
 def decode_baseline(text: str) -> Baseline:
     try:
         # The version comes first, since a newer document may differ in every other field.
-        _require_known_version(msgspec.json.decode(text, type=_Versioned).version)
+        require_known_version(msgspec.json.decode(text, type=_Versioned).version)
         baseline = msgspec.json.decode(text, type=Baseline)
     except msgspec.DecodeError as error:
         raise MalformedError(f"The baseline is not valid: {error}.") from None
@@ -36,7 +36,7 @@ def decode_baseline(text: str) -> Baseline:
 
 
 def validate_baseline(baseline: Baseline) -> None:
-    _require_known_version(baseline.version)
+    require_known_version(baseline.version)
     if fault := next(_faults(baseline), None):
         raise MalformedError(f"The baseline is not valid: {fault.removesuffix('.')}.")
 
@@ -46,7 +46,7 @@ def is_usable_name(name: str) -> bool:
     return bool(name.strip()) and not any(c == "\0" or "\ud800" <= c <= "\udfff" for c in name)
 
 
-def _require_known_version(version: int) -> None:
+def require_known_version(version: int) -> None:
     if version > FORMAT_VERSION:
         raise MalformedError(
             f"The baseline has format version {version}, and this driftgate reads version "
@@ -60,10 +60,13 @@ def _faults(baseline: Baseline) -> Iterator[str]:
     yield from _figure_faults("metrics", baseline.metrics)
     for index, row in enumerate(baseline.breakdown):
         yield from _figure_faults(f"breakdown[{index}].metrics", row.metrics)
+        for measure, ladder in row.ladders.items():
+            if not all(map(_is_amount, ladder)) or ladder != sorted(ladder):
+                yield f"breakdown[{index}].ladders[{measure!r}] must be amounts in rising order"
         if row.usage and not all(map(_is_amount, _dollars(row.usage))):
             yield f"the cost and rates of breakdown[{index}] must be finite and not negative"
     for name, case in baseline.cases.items():
-        if case.score is not None and not math.isfinite(case.score):
+        if not math.isfinite(case.get("score") or 0):
             yield f"the score of cases[{name!r}] must be finite"
     for name, sketch in baseline.sketches.items():
         is_value = math.isfinite if name.startswith("metrics.") else _is_amount
@@ -107,6 +110,10 @@ def _figure_faults(path: str, figures: dict[str, Figure]) -> Iterator[str]:
             for count in (figure.samples, figure.reporting, figure.eligible or 0)
         ):
             yield f"{where} has an impossible count of samples"
+        if figure.effective is not None and not 1 <= figure.effective <= figure.samples:
+            yield f"the effective samples of {where} must be from 1 to its samples"
+        if not all(_is_amount(each or 0) for each in (figure.deviation, figure.detectable)):
+            yield f"the deviation and detectable change of {where} must be finite and not negative"
         if figure.definition and name in METRICS:
             yield f"{where} is built in, so it cannot have a definition"
         if figure.gated and (figure.value is None or figure.samples == 0):

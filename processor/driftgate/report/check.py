@@ -1,8 +1,9 @@
 """A check's result as text: the evidence first, and the verdict on the last line."""
 
 from driftgate.documents.result import CheckResult, Finding, RowFinding
-from driftgate.gate.wording import by_reason
+from driftgate.gate.wording import by_reason, change
 from driftgate.report import parts
+from driftgate.report.cases import print_cases
 from driftgate.report.page import Cell, Page
 
 _HEADINGS = ("pinned", "current", "delta", "allowed", "samples", "status")
@@ -19,7 +20,9 @@ def print_check(page: Page, result: CheckResult) -> None:
         rows = [[finding.metric, *_cells(finding)] for finding in result.findings]
         page.table(("metric", *_HEADINGS), rows, numeric=_NUMERIC)
     _print_breakdown(page, result.breakdown)
+    parts.section(page, "Drift", _explanations(result))
     parts.section(page, "Why", _reasons(result))
+    print_cases(page, result.cases)
     parts.section(page, "Not gated", by_reason(result.not_gated.items()))
     parts.section(page, "Notes", result.notes)
     if result.source or result.findings or result.notes:
@@ -29,10 +32,10 @@ def print_check(page: Page, result: CheckResult) -> None:
 
 
 def _print_breakdown(page: Page, breakdown: list[RowFinding]) -> None:
-    """Every row that blocks, then the largest movers. The undecided are only named."""
-    blocking = [row for row in breakdown if row.blocks and row.status != "ok"]
-    moved = [row for row in breakdown if not row.blocks and row.status == "drift"]
-    moved.sort(key=lambda row: -abs(row.delta or 0) * row.current_samples)
+    """Rows that vanished, then the largest movers. The undecided are only named."""
+    blocking = [row for row in breakdown if row.blocks and row.status != "drift"]
+    moved = [row for row in breakdown if row.status == "drift"]
+    moved.sort(key=lambda row: (not row.blocks, -abs(row.delta or 0) * row.current_samples))
     groups: dict[tuple[str, str], list[RowFinding]] = {}
     for row in blocking + moved[:_MOST_MOVERS]:
         groups.setdefault((row.dimension, row.name), []).append(row)
@@ -50,6 +53,23 @@ def _print_breakdown(page: Page, breakdown: list[RowFinding]) -> None:
     }
     parts.section(page, "Not compared, and not blocking", list(undecided)[: parts.MOST_ROWS])
     parts.hidden_rows(page, len(undecided) - parts.MOST_ROWS)
+
+
+def _explanations(result: CheckResult) -> list[str]:
+    drifted = [each for each in result.findings if each.status == "drift"]
+    return by_reason(
+        (each.metric, line) for each in drifted for line in (*_surely(each), *each.explanation)
+    )
+
+
+def _surely(finding: Finding) -> list[str]:
+    """The end of its interval that is nearest to no change."""
+    low, high = finding.absolute_interval or (None, None)
+    least = low if (low or 0) > 0 else high if (high or 0) < 0 else None
+    if least is None or finding.baseline is None:
+        return []
+    moved = change(finding.baseline, finding.baseline + least, finding.unit)
+    return [f"at least {moved}, allowing for noise"]
 
 
 def _reasons(result: CheckResult) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from driftgate.documents.figures import ABSENT, Figure, Figures, Project, Rates, Row, Totals, Usage
 from driftgate.gate.metrics import METRICS, unit_of
-from driftgate.gate.wording import amount, by_reason, counted, listed, moment
+from driftgate.gate.wording import amount, by_reason, change, counted, listed, moment
 from driftgate.report import parts
 from driftgate.report.page import Page
 
@@ -43,8 +43,11 @@ def _print_totals(page: Page, totals: Totals) -> None:
 def print_metrics(page: Page, metrics: Mapping[str, Figure]) -> None:
     if metrics:
         page.line()
-        rows = [(name, _value(name, one), f"{one.samples:,}") for name, one in metrics.items()]
-        page.table(("metric", "value", "samples"), rows, numeric=range(1, 3))
+        rows = [
+            (name, _value(name, one), f"{one.samples:,}", _detectable(name, one))
+            for name, one in metrics.items()
+        ]
+        page.table(("metric", "value", "samples", "detectable change"), rows, numeric=range(1, 4))
     for title, gated in (("Not gated", False), ("Why", True)):
         reasons = ((name, one.reason) for name, one in metrics.items() if one.gated == gated)
         parts.section(page, title, by_reason(reasons))
@@ -123,6 +126,12 @@ def print_projects(page: Page, projects: list[Project]) -> None:
         for reason, count in one.rejected.items()
     )
     parts.section(page, "Rejected spans", rejections)
+
+
+def _detectable(name: str, figure: Figure) -> str:
+    if figure.value is None or figure.detectable is None:
+        return parts.NOTHING
+    return change(figure.value, figure.value + figure.detectable, unit_of(name, figure))
 
 
 def _value(name: str, figure: Figure | None) -> str:

@@ -1,5 +1,6 @@
 """A window's tallies become the figures that are shown, pinned and compared."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -16,13 +17,23 @@ from driftgate.documents.figures import (
     Source,
     Window,
 )
-from driftgate.gate.metrics import METRICS, PER_REQUEST, Metric, Quantile, Spend, metric_of_measure
+from driftgate.gate.evidence import ladder_ranks, sketch_name
+from driftgate.gate.metrics import (
+    METRICS,
+    PER_REQUEST,
+    Mean,
+    Metric,
+    Quantile,
+    Spend,
+    metric_of_measure,
+)
 from driftgate.gate.wording import counted, listed
 from driftgate.windows.tally import NOTHING, Tallies, Tally
 from driftgate.windows.usage import make_totals, make_usage, spend
 
 SIGNIFICANT_DIGITS = 6
 """Far finer than a sketch's error, and short enough to read in a diff."""
+_SPREAD_DIGITS = 4
 
 
 def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
@@ -35,7 +46,7 @@ def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
         totals=totals,
         breakdown=breakdown,
         sketches={
-            f"metrics.{custom[measure].name}" if measure in custom else measure: _sketch(digest)
+            sketch_name(custom[measure]) if measure in custom else measure: _sketch(digest)
             for measure, tally in sorted(overall.items())
             if (digest := tally.digest) is not None and tally.count
         },
@@ -69,7 +80,21 @@ def _breakdown(tallies: Tallies) -> list[Row]:
             make_usage(by_measure, tallies.rates.get(name, ())) if dimension == "model" else None
         )
         count = usage.calls if usage else by_measure[PER_REQUEST.measure].count
-        rows.append(Row(dimension=dimension, name=name, count=count, usage=usage, metrics=metrics))
+        ladders = {
+            measure: _ladder(tally.digest, tally.count)
+            for measure, tally in sorted(by_measure.items())
+            if tally.digest is not None and tally.count
+        }
+        rows.append(
+            Row(
+                dimension=dimension,
+                name=name,
+                count=count,
+                usage=usage,
+                metrics=metrics,
+                ladders=ladders,
+            )
+        )
     return rows
 
 
@@ -106,7 +131,13 @@ def _figure(metric: Metric, tally: Tally) -> Figure:
         raise ValueError(f"{metric.name} is a quantile of {metric.measure}, which has no sketch")
     else:
         value = tally.digest.quantile(metric.statistic.rank)
-    return Figure(value=_rounded(value), samples=tally.count, eligible=tally.eligible)
+    return Figure(
+        value=_rounded(value),
+        samples=tally.count,
+        eligible=tally.eligible,
+        effective=_unless_all(_effective(tally), tally.count),
+        deviation=_root(_variance(tally)) if isinstance(metric.statistic, Mean) else None,
+    )
 
 
 def _cost(
@@ -118,12 +149,45 @@ def _cost(
         return _unreported(calls)
     # A thousand requests that made three calls are three samples of cost.
     samples = min(calls.count, per.count)
+    value = spend(by_measure) / per.weight
+    effective = min(_effective(calls), _effective(per))
+    # The calls of one request may all be dear together, so more of them earn no credit.
+    variance = _variance(calls) + by_measure.get("failed_cost", NOTHING).squares / calls.weight
+    variance *= (calls.weight / per.weight) ** 2
+    # No request's own total is kept. Unless the calls divide evenly among the requests, their
+    # number a request is taken to be geometric, as from an agent that loops until it is done.
+    if calls.count % per.count:
+        variance += value**2 * effective * (1 / _effective(calls) + 1 / _effective(per))
     return Figure(
-        value=_rounded(spend(by_measure) / per.weight),
+        value=_rounded(value),
         samples=samples,
         eligible=calls.eligible,
         reported=None if per is calls else calls.count,
+        effective=_unless_all(effective, samples),
+        deviation=_root(variance),
     )
+
+
+def _effective(tally: Tally) -> float:
+    return tally.weight**2 / tally.weight_squares
+
+
+def _unless_all(effective: float, samples: int) -> float | None:
+    return max(round(effective, 1), 1) if round(effective, 1) < samples else None
+
+
+def _variance(tally: Tally) -> float:
+    mean, effective = tally.total / tally.weight, _effective(tally)
+    return max(tally.squares / tally.weight - mean * mean, 0) * effective / max(effective - 1, 1)
+
+
+def _root(variance: float) -> float | None:
+    return _rounded(math.sqrt(variance), _SPREAD_DIGITS) if math.isfinite(variance) else None
+
+
+def _ladder(digest: TDigest, samples: int) -> list[float]:
+    shares = [rank / max(samples - 1, 1) for rank in ladder_ranks(samples)]
+    return sorted(_rounded(value, _SPREAD_DIGITS) for value in digest.quantile_vec(shares))
 
 
 def _unreported(tally: Tally) -> Figure:
@@ -137,5 +201,5 @@ def _sketch(digest: TDigest) -> Sketch:
     )
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.{SIGNIFICANT_DIGITS}g}")
+def _rounded(value: float, digits: int = SIGNIFICANT_DIGITS) -> float:
+    return float(f"{value:.{digits}g}")

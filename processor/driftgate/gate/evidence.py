@@ -1,0 +1,72 @@
+"""A figure, with what is known of the samples behind it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import accumulate
+
+from driftgate.documents.figures import Figure, Row, Sketch
+from driftgate.gate.metrics import Metric, Quantile
+
+MOST_EVIDENCE = 1e9
+"""More samples add nothing that a sketch resolves, and would cost the arithmetic its precision."""
+
+# In thousandths. Closest where the bounds of a median and of a tail percentile fall.
+_RUNGS = (
+    *(0, 20, 50, 100, 150, 200, 250, 300, 330, 360, 390, 420, 450, 475, 500, 525, 550, 580, 610),
+    *(640, 670, 700, 750, 800, 830, 860, 880, 900, 920, 935, 950, 960, 970, 980, 990, 995, 1000),
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    figure: Figure
+    count: float
+    """How many unweighted samples these are worth."""
+    values: Sequence[float] = ()
+    """Of a percentile: some of the samples, in order."""
+    shares: Sequence[float] = ()
+    """For each of those, the share of all samples that lie below its middle."""
+
+    def rank(self, index: int) -> float:
+        return min(max(self.shares[index] * self.count + 0.5, 1), self.count)
+
+    def grown(self, factor: float) -> "Evidence":
+        """The same, had there been `factor` times the samples."""
+        return replace(self, count=min(self.count * factor, MOST_EVIDENCE))
+
+
+@lru_cache(maxsize=4096)
+def ladder_ranks(samples: int) -> tuple[int, ...]:
+    """Which samples, counted from the smallest as 0, a row keeps. Part of the baseline format."""
+    return tuple(sorted({(rung * (samples - 1) + 500) // 1000 for rung in _RUNGS}))
+
+
+def sketch_name(metric: Metric) -> str:
+    return f"metrics.{metric.name}" if metric.definition else metric.measure
+
+
+def of_window(metric: Metric, figure: Figure, sketches: Mapping[str, Sketch]) -> Evidence:
+    sketch = sketches.get(sketch_name(metric))
+    if sketch is None or not isinstance(metric.statistic, Quantile):
+        return Evidence(figure, _count(figure))
+    centroids = sorted((each.m, each.c) for each in sketch.centroids if each.c)
+    ends = list(accumulate(weight for _, weight in centroids))
+    shares = [(end - each[1] / 2) / ends[-1] for end, each in zip(ends, centroids, strict=True)]
+    return Evidence(figure, _count(figure), [mean for mean, _ in centroids], shares)
+
+
+def of_row(metric: Metric, figure: Figure, row: Row | None) -> Evidence:
+    values = row.ladders.get(metric.measure, ()) if row else ()
+    if not (values and figure.samples) or len(values) != len(ladder_ranks(figure.samples)):
+        return Evidence(figure, _count(figure))
+    return Evidence(figure, _count(figure), values, _ladder_shares(figure.samples))
+
+
+@lru_cache(maxsize=4096)
+def _ladder_shares(samples: int) -> tuple[float, ...]:
+    return tuple((rank + 0.5) / samples for rank in ladder_ranks(samples))
+
+
+def _count(figure: Figure) -> float:
+    return min(figure.effective or figure.samples, MOST_EVIDENCE)
