@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from driftgate.documents.requests import Selection as Selection
     from driftgate.documents.requests import SnapshotOptions as SnapshotOptions
     from driftgate.errors import DriftgateError as DriftgateError
+    from driftgate.suites.reading import read_suite as read_suite
 
 # Loaded on first use, so that importing any one module does not pay for these.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "DriftgateError": "errors",
     "Selection": "documents.requests",
     "SnapshotOptions": "documents.requests",
+    "read_suite": "suites.reading",
 }
 __all__ = list(_HOMES)
 

@@ -1,7 +1,7 @@
 """A running server's operations, from Python. The command line uses this for `--url`."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -9,7 +9,10 @@ from typing import Any, Self, TypeVar
 import httpx
 import msgspec
 
+from driftgate.clock import Clock
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
+from driftgate.documents.calibration import Calibration
+from driftgate.documents.cases import Suite, validate_scores
 from driftgate.documents.figures import Figures, Project
 from driftgate.documents.loading import SAVED_RECORDS, Outcome
 from driftgate.documents.problem import Problem
@@ -22,6 +25,7 @@ from driftgate.errors import (
     SourceMismatchError,
     UnavailableError,
 )
+from driftgate.waiting import wait_for_verdict
 
 DEFAULT_URL = "http://127.0.0.1:4318"
 
@@ -101,6 +105,27 @@ class Client:
             raise self._foreign(response)
         return result
 
+    def calibrate(
+        self, selection: Selection | str, window: str | None = None, **selectors: str
+    ) -> Calibration:
+        query = _query(selection, selectors) | {"window": window}
+        return self._call("GET", "calibration", Calibration, query)
+
+    def wait(
+        self,
+        selection: Selection | str | None = None,
+        options: CheckOptions | None = None,
+        *,
+        up_to: str = "5m",
+        progress: Callable[[str], None] = lambda line: None,
+        clock: Clock | None = None,
+        **selectors: str,
+    ) -> CheckResult:
+        """A check that waits while more data could help."""
+        chosen = Selection(**_query(selection, selectors))
+        options = options or CheckOptions()
+        return wait_for_verdict(self, chosen, options, up_to, clock or Clock(), progress)
+
     def baselines(self) -> list[Revision]:
         return self._call("GET", "baselines", list[Revision], {})
 
@@ -116,7 +141,7 @@ class Client:
 
     def import_baseline(
         self,
-        baseline: Baseline,
+        baseline: Baseline | Suite,
         project: str | None = None,
         environment: str | None = None,
         *,
@@ -124,7 +149,8 @@ class Client:
         force: bool = False,
     ) -> Pinned:
         query = {"project": project, "environment": environment}
-        body = {"baseline": baseline, "rebind": rebind, "force": force}
+        document = vars(baseline) if isinstance(baseline, Suite) else {"baseline": baseline}
+        body = {**document, "rebind": rebind, "force": force}
         return self._call("POST", "baselines/import", Pinned, query, body)
 
     def restore(
@@ -176,6 +202,7 @@ class Client:
     def _send(
         self, method: str, route: str, query: Mapping[str, Any], body: Mapping[str, Any] | None
     ) -> httpx.Response:
+        validate_scores((body or {}).get("cases"))  # JSON would turn a NaN into no score.
         return self._request(
             method,
             route,

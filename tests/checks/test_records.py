@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import pytest
 
-from driftgate.documents.baseline import Case
 from driftgate.documents.requests import Selection, SnapshotOptions
 from driftgate.errors import DriftgateError, NoBaselineError, NotPinnedError, SourceMismatchError
 
@@ -65,7 +64,7 @@ def test_losing_a_gated_metric_needs_force(pinned_shop):
 
 def test_losing_the_cases_needs_force(pinned_shop):
     plain = pinned_shop.service.baseline("shop", None, None)
-    adopt(pinned_shop, replace(plain, cases={"greets": Case(passed=True)}))
+    adopt(pinned_shop, replace(plain, cases={"greets": {"pass": True}}))
     assert pinned_shop.service.baselines()[0].cases == 1
     with pytest.raises(DriftgateError, match="stop checking 1 case") as refusal:
         adopt(pinned_shop, plain)

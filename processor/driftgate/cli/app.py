@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer.core import TyperGroup
 
-from driftgate.cli import baseline, gate, ingest, serve
+from driftgate.cli import baseline, calibrate, gate, ingest, serve
 from driftgate.cli.output import print_json
 from driftgate.cli.parsing import add_command
 from driftgate.documents.problem import as_check_result
@@ -49,6 +49,7 @@ def demo() -> None:
 for command in (serve.serve, gate.snapshot, gate.check, gate.show, gate.projects, demo):
     add_command(app, command)
 add_command(app, ingest.ingest)
+add_command(app, calibrate.calibrate)
 add_command(app, gate.snapshot, name="pin", summary="Another name for snapshot.")
 app.add_typer(baseline.app, name="baseline")
 

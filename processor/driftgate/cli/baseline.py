@@ -7,10 +7,16 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from driftgate.cli import flags
-from driftgate.cli.baseline_file import baseline_bytes, read_baseline, read_replaced, write_baseline
+from driftgate.cli.baseline_file import (
+    baseline_bytes,
+    read_importable,
+    read_replaced,
+    write_baseline,
+)
 from driftgate.cli.output import emit
 from driftgate.cli.parsing import add_command
 from driftgate.cli.source import SourceFlags
+from driftgate.documents.cases import Suite
 from driftgate.report import baselines as report
 from driftgate.report.page import Page
 
@@ -68,7 +74,7 @@ def export(
 
 
 def import_file(
-    file: Annotated[Path, Argument(metavar="FILE", help="From `snapshot -o` or `export`.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="A baseline, or a file of cases.")],
     source: SourceFlags,
     project: flags.OptionalProject = None,
     environment: flags.Environment = None,
@@ -76,9 +82,9 @@ def import_file(
     force: flags.Force = False,
     form: flags.Format = "text",
 ) -> None:
-    """Record a baseline that was kept in a file."""
-    baseline = read_baseline(file)
-    with source.open() as operations:
+    """Record a baseline that was kept in a file, or a suite's results alone."""
+    baseline = read_importable(file)
+    with source.open(create=isinstance(baseline, Suite)) as operations:
         pinned = operations.import_baseline(
             baseline, project, environment, rebind=rebind, force=force
         )

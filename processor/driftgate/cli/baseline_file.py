@@ -1,23 +1,62 @@
-"""Baselines as files that people commit, diff and edit."""
+"""Baselines as files that people commit, diff and edit, and files of cases."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from driftgate.documents.baseline import Baseline
+from driftgate.documents.cases import CaseResult, Suite
 from driftgate.documents.decoding import parse_json, refuse_unknown_keys
 from driftgate.errors import DriftgateError, MalformedError, NoBaselineError
 from driftgate.gate.validation import decode_baseline
+from driftgate.suites.reading import is_xml, read_suite, suite_from
+
+Document = TypeVar("Document")
 
 
 def read_baseline(path: Path) -> Baseline:
+    return _read(path, lambda data: _baseline_from(parse_json(data)))
+
+
+def read_importable(path: Path) -> Baseline | Suite:
+    return _read(path, _baseline_or_suite)
+
+
+def read_cases(path: Path | None) -> dict[str, CaseResult] | None:
+    if path is None:
+        return None
     try:
-        written = parse_json(path.read_bytes())
-        baseline = decode_baseline(msgspec.json.encode(written).decode())
-        refuse_unknown_keys(written, baseline)
-        return baseline
+        return read_suite(path.read_bytes()).cases
+    except OSError as error:
+        raise DriftgateError(f"Cannot read {path}: {error.strerror}.") from None
+    except MalformedError as error:
+        raise MalformedError(f"Cannot use {path} as cases. {error}") from None
+
+
+def _baseline_from(written: Any) -> Baseline:
+    baseline = decode_baseline(msgspec.json.encode(written).decode())
+    refuse_unknown_keys(written, baseline)
+    return baseline
+
+
+def _baseline_or_suite(data: bytes) -> Baseline | Suite:
+    if is_xml(data):
+        return read_suite(data)
+    written = parse_json(data)
+    keys = written.keys() if isinstance(written, dict) else set()
+    if keys & {"version", "metrics"}:
+        return _baseline_from(written)
+    if "cases" in keys:
+        return suite_from(written)
+    raise MalformedError("It has neither `metrics` nor a `cases` mapping.")
+
+
+def _read(path: Path, decode: Callable[[bytes], Document]) -> Document:
+    try:
+        return decode(path.read_bytes())
     except FileNotFoundError:
         raise NoBaselineError(
             f"{path} does not exist. Pin it with `driftgate snapshot -p PROJECT -o {path}`."

@@ -1,6 +1,7 @@
 """The flags that commands share."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
@@ -24,7 +25,13 @@ Format = Annotated[Literal["text", "json"], Option("--format", help="How to prin
 MinSamples = Annotated[
     int | None, Option(metavar="N", help="The fewest samples that a metric needs.")
 ]
-Force = Annotated[bool, Option("--force", help="Go ahead even if a gated metric would be lost.")]
+Force = Annotated[
+    bool, Option("--force", help="Go ahead even if a gated metric or the cases would be lost.")
+]
+Cases = Annotated[
+    Path | None,
+    Option("--cases", metavar="FILE", help="An evaluation suite's results: JSON or JUnit XML."),
+]
 
 
 @dataclass

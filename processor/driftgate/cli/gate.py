@@ -1,5 +1,6 @@
 """The commands that read a window: `snapshot`, `check`, `show` and `projects`."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -7,16 +8,20 @@ from typing import Annotated
 from typer import Option
 
 from driftgate.cli import flags
-from driftgate.cli.baseline_file import read_baseline, read_replaced, write_baseline
+from driftgate.cli.baseline_file import read_baseline, read_cases, read_replaced, write_baseline
 from driftgate.cli.flags import WindowFlags
 from driftgate.cli.output import emit
 from driftgate.cli.source import SourceFlags
+from driftgate.clock import Clock
 from driftgate.documents.problem import as_check_result
 from driftgate.documents.requests import CheckOptions, SnapshotOptions
-from driftgate.errors import NoBaselineError
+from driftgate.documents.result import Half
+from driftgate.errors import DriftgateError, NoBaselineError
 from driftgate.report.baselines import print_pinned
 from driftgate.report.check import print_check
 from driftgate.report.figures import print_figures, print_projects
+from driftgate.report.page import Page
+from driftgate.waiting import wait_for_verdict
 
 
 def snapshot(
@@ -27,6 +32,7 @@ def snapshot(
         Path | None,
         Option("--output", "-o", metavar="FILE", help="Write this file instead of the record."),
     ] = None,
+    cases: flags.Cases = None,
     min_samples: flags.MinSamples = None,
     force: flags.Force = False,
     form: flags.Format = "text",
@@ -37,8 +43,9 @@ def snapshot(
         force=force,
         record=output is None,
         replaces=read_replaced(output, force=force) if output else None,
+        cases=read_cases(cases),
     )
-    with source.open() as operations:
+    with source.open(create=cases is not None) as operations:
         pinned = operations.snapshot(window.select(project), options)
     if output:
         write_baseline(output, pinned.baseline)
@@ -54,6 +61,15 @@ def check(
         Path | None,
         Option("--baseline", "-b", metavar="FILE", help="Read this file instead of the record."),
     ] = None,
+    cases: flags.Cases = None,
+    only: Annotated[Half | None, Option("--only", help="Check one half of the baseline.")] = None,
+    against_version: Annotated[
+        str | None,
+        Option(metavar="VERSION", help="Compare with this version over the same time, not a pin."),
+    ] = None,
+    wait: Annotated[
+        str | None, Option(metavar="5m", help="Wait up to this long while more data could help.")
+    ] = None,
     tolerance: Annotated[
         list[str] | None,
         Option(metavar="METRIC=25%", help="Override one tolerance. May be repeated."),
@@ -65,14 +81,25 @@ def check(
 
     Exits 0 pass, 1 drift, 2 inconclusive, 3 source mismatch, 4 no baseline, 5 error.
     """
+    if against_version and baseline:  # Here too, or a missing file would answer first.
+        raise DriftgateError("--against-version takes no baseline: the control stands for one.")
     try:
         options = CheckOptions(
+            cases=read_cases(cases),
+            only=only,
+            against_version=against_version,
             baseline=read_baseline(baseline) if baseline else None,
             min_samples=min_samples,
             tolerances=tolerance or [],
         )
-        with source.open() as operations:
-            result = operations.check(window.select(project), options)
+        selection = window.select(project)
+        needs_no_spans = options.baseline and (only == "cases" or not options.baseline.metrics)
+        with source.open(create=bool(needs_no_spans)) as operations:
+            if wait:
+                progress = Page(sys.stderr).line
+                result = wait_for_verdict(operations, selection, options, wait, Clock(), progress)
+            else:
+                result = operations.check(selection, options)
     except NoBaselineError as error:
         result = as_check_result(error)
     emit(result, form, print_check)

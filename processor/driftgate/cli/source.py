@@ -44,14 +44,15 @@ class SourceFlags:
     config: Config = None
 
     @contextmanager
-    def open(self) -> Iterator[Operations]:
+    def open(self, *, create: bool = False) -> Iterator[Operations]:
+        """`create` is for work on cases alone, which no `serve` or `ingest` comes before."""
         url, store = self._choose()
         if store:
             from driftgate.service.service import Service
             from driftgate.store.database import Database
 
             settings = settings_from(self.config, store=store)
-            with closing(Database(store, create=False)) as database:
+            with closing(Database(store, create=create)) as database:
                 yield Service(database, settings, Clock())
         else:
             with self._client(url) as client:

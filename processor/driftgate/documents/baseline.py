@@ -4,15 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from driftgate.documents.cases import Case
 from driftgate.documents.figures import Figure, Row, Sketch, Source, Window
 
 Action = Literal["snapshot", "import", "rebind", "restore", "delete"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Case:
-    passed: bool
-    score: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
+from driftgate.documents.calibration import Calibration
+from driftgate.documents.cases import CaseResult, Suite
 from driftgate.documents.figures import Figures, Project
-from driftgate.documents.result import CheckResult
+from driftgate.documents.result import CheckResult, Half
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,7 @@ class SnapshotOptions:
     """False leaves the record alone: the caller keeps the baseline in a file."""
     replaces: Baseline | None = None
     """What that file holds now, so that changes and losses are reported as for a record."""
+    cases: dict[str, CaseResult] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,14 @@ class CheckOptions:
     min_samples: int | None = None
     tolerances: list[str] = field(default_factory=list)
     """Each as `METRIC=25%`."""
+    cases: dict[str, CaseResult] | None = None
+    only: Half | None = None
+    against_version: str | None = None
+    """A control version, compared over the same time in place of a baseline."""
+    looks: int = 1
+    """How many times the caller may take a verdict from this window as it grows."""
+    waited: int = 0
+    """Seconds since the first look. A relative window starts where it did then."""
 
 
 class Operations(Protocol):
@@ -50,6 +61,8 @@ class Operations(Protocol):
 
     def check(self, selection: Selection, options: CheckOptions) -> CheckResult: ...
 
+    def calibrate(self, selection: Selection, window: str | None) -> Calibration: ...
+
     def baselines(self) -> list[Revision]: ...
 
     def baseline(self, project: str, environment: str | None, revision: int | None) -> Baseline: ...
@@ -58,7 +71,7 @@ class Operations(Protocol):
 
     def import_baseline(
         self,
-        baseline: Baseline,
+        baseline: Baseline | Suite,
         project: str | None,
         environment: str | None,
         *,

@@ -5,6 +5,7 @@ from pathlib import Path
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
 from driftgate.gate.wording import counted, moment, scope_name
 from driftgate.report import parts
+from driftgate.report.cases import print_pinned_cases
 from driftgate.report.figures import print_breakdown, print_metrics
 from driftgate.report.page import Page
 
@@ -13,15 +14,19 @@ def print_baseline(page: Page, baseline: Baseline) -> None:
     parts.heading(page, baseline.source, {"Pinned": baseline.window})
     print_metrics(page, baseline.metrics)
     print_breakdown(page, baseline.breakdown)
+    print_pinned_cases(page, baseline.cases)
 
 
 def print_pinned(page: Page, pinned: Pinned, file: Path | None = None) -> None:
     baseline = pinned.baseline
     parts.heading(page, baseline.source, {"Pinned": baseline.window})
     print_metrics(page, baseline.metrics)
+    print_pinned_cases(page, baseline.cases)
     parts.section(page, "Changed from the previous baseline", pinned.changes)
     parts.section(page, "Notes", pinned.notes)
     gated = counted(sum(figure.gated for figure in baseline.metrics.values()), "gated metric")
+    if baseline.cases:
+        gated += f" and {counted(len(baseline.cases), 'case')}"
     where = f"written to {file}" if file else f"recorded as revision {pinned.revision}"
     page.line()
     page.line(("PINNED", "green"), f": {gated}, {where}.")

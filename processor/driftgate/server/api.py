@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from starlette.exceptions import HTTPException
 
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
+from driftgate.documents.calibration import Calibration
 from driftgate.documents.figures import Figures, Project
 from driftgate.documents.problem import Problem
 from driftgate.documents.requests import Operations
@@ -26,12 +27,13 @@ VERDICT_STATUS: dict[Verdict, int] = {
 _Responses = dict[int | str, dict[str, Any]]
 _CHECK_RESPONSES: _Responses = {
     status: {"model": CheckResult, "description": f"Verdict `{verdict}`"}
-    for verdict, status in [*VERDICT_STATUS.items(), ("error", 503)]
+    for verdict, status in [*VERDICT_STATUS.items(), ("error", 413), ("error", 503)]
 }
 _PROBLEM_RESPONSES: _Responses = {
     "4XX": {"model": Problem, "description": "Refused; `summary` says why"},
     503: {"model": Problem, "description": "Trouble on the server; worth a retry"},
 }
+_TAKES_JUNIT = {"requestBody": {"content": {"application/xml": {"schema": {"type": "string"}}}}}
 
 checks = APIRouter(route_class=StrictRoute, responses=_CHECK_RESPONSES)
 records = APIRouter(route_class=StrictRoute, responses=_PROBLEM_RESPONSES)
@@ -63,9 +65,9 @@ def check(service: Service, query: CheckQuery) -> Response:
     return check_with(service, query, inputs.CheckBody())
 
 
-@checks.post("/check", response_model=CheckResult)
+@checks.post("/check", response_model=CheckResult, openapi_extra=_TAKES_JUNIT)
 def check_with(service: Service, query: CheckQuery, body: inputs.CheckBody) -> Response:
-    """The same check, with a baseline or overrides in the body."""
+    """The same check, with a baseline, cases or overrides in the body."""
     result = service.check(query.selection(), query.options(body))
     return reply(result, VERDICT_STATUS[result.verdict])
 
@@ -74,6 +76,12 @@ def check_with(service: Service, query: CheckQuery, body: inputs.CheckBody) -> R
 def figures(service: Service, query: WindowQuery) -> Response:
     """A window's figures."""
     return reply(service.figures(query.selection()))
+
+
+@records.get("/calibration", response_model=Calibration)
+def calibration(service: Service, query: Annotated[inputs.CalibrationQuery, Query()]) -> Response:
+    """Tolerances measured from a project's history."""
+    return reply(service.calibrate(query.selection(), query.window))
 
 
 @records.get("/projects", response_model=list[Project])
@@ -88,7 +96,7 @@ def baselines(service: Service, query: NoQuery) -> Response:
     return reply(service.baselines())
 
 
-@records.post("/baselines", response_model=Pinned)
+@records.post("/baselines", response_model=Pinned, openapi_extra=_TAKES_JUNIT)
 def snapshot(service: Service, query: WindowQuery, body: inputs.SnapshotBody) -> Response:
     """Pin a window."""
     return reply(service.snapshot(query.selection(), body.options()))
@@ -112,14 +120,14 @@ def baseline_history(service: Service, query: ScopeQuery) -> Response:
     return reply(service.history(query.project, query.environment))
 
 
-@records.post("/baselines/import", response_model=Pinned)
+@records.post("/baselines/import", response_model=Pinned, openapi_extra=_TAKES_JUNIT)
 def import_baseline(
     service: Service, query: Annotated[inputs.OptionalScopeQuery, Query()], body: inputs.ImportBody
 ) -> Response:
-    """Record a baseline that was kept in a file."""
+    """Record a baseline that was kept in a file, or a suite's results alone."""
     return reply(
         service.import_baseline(
-            body.baseline, query.project, query.environment, rebind=body.rebind, force=body.force
+            body.document(), query.project, query.environment, rebind=body.rebind, force=body.force
         )
     )
 

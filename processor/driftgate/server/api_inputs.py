@@ -1,15 +1,30 @@
 """The query strings and bodies of `/api/v1`. Names go in the query, since they may hold a `/`."""
 
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from driftgate.documents.baseline import Baseline
+from driftgate.documents.cases import CaseResult, Suite
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
+from driftgate.documents.result import Half
 from driftgate.errors import DriftgateError
+from driftgate.gate.validation import require_known_version
+from driftgate.suites.reading import cases_from
+
+
+def _of_a_known_version(written: Any) -> Any:
+    """Before anything else, since a newer document may differ in every other field."""
+    if isinstance(written, dict) and isinstance(written.get("version"), int):
+        require_known_version(written["version"])
+    return written
+
 
 Name = Annotated[str, Field(min_length=1)]
 Positive = Annotated[int, Field(ge=1, lt=2**31)]
+KnownBaseline = Annotated[Baseline, BeforeValidator(_of_a_known_version)]
+Cases = Annotated[dict[str, CaseResult], BeforeValidator(cases_from)]
 
 
 class Input(BaseModel):
@@ -46,50 +61,87 @@ class WindowQuery(OptionalScopeQuery):
         return Selection(**self.model_dump(include=set(WindowQuery.model_fields)))
 
 
-class CheckBody(Input):
-    # Not nullable: a script that failed to load its file must not be judged against the record.
-    baseline: Baseline = Field(default=None)  # type: ignore[assignment]
-    """Compared in place of the record."""
+class CalibrationQuery(WindowQuery):
+    window: Name | None = None
+    """How much traffic a check will read, such as `10m`."""
+
+
+class SuiteBody(Input):
+    """The keys of a cases file, so that one can be posted as it is."""
+
+    cases: Cases = Field(default=None)  # type: ignore[assignment]
+    """An evaluation suite's results, by id. A JUnit XML body gives these too."""
+    at: datetime | None = None
+    """When the suite ran. Only an import keeps it."""
+
+
+class CheckSettings(Input):
+    """Each may be in the query or the body."""
+
     min_samples: Positive | None = None
+    only: Half | None = None
+    """Check one half of the baseline."""
+    against_version: Name | None = None
+    """A control version, compared over the same time in place of a baseline."""
+    looks: Positive | None = None
+    """How many times the caller may take a verdict from this window as it grows."""
+    waited: Annotated[int, Field(ge=0)] | None = None
+    """Seconds since the first look. A relative window starts where it did then."""
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(include=set(CheckSettings.model_fields), exclude_none=True)
+
+
+class CheckBody(CheckSettings, SuiteBody):
+    # Not nullable: a script that failed to load its file must not be judged against the record.
+    baseline: KnownBaseline = Field(default=None)  # type: ignore[assignment]
+    """Compared in place of the record."""
     tolerances: list[Name] = []
     """Each as `METRIC=25%`."""
 
 
-class CheckQuery(WindowQuery):
+class CheckQuery(CheckSettings, WindowQuery):
     tolerance: list[Name] = []
     """`METRIC=25%`; may be repeated."""
-    min_samples: Positive | None = None
 
     def options(self, body: CheckBody) -> CheckOptions:
-        if self.min_samples and body.min_samples:
-            raise DriftgateError("min_samples is in both the query and the body; give it once.")
+        if twice := sorted(self.given().keys() & body.given().keys()):
+            raise DriftgateError(f"{twice[0]} is in both the query and the body; give it once.")
         return CheckOptions(
             baseline=body.baseline,
-            min_samples=self.min_samples or body.min_samples,
+            cases=body.cases,
             tolerances=self.tolerance + body.tolerances,
+            **self.given(),
+            **body.given(),
         )
 
 
 class ReplacingBody(Input):
     force: bool = False
-    """Go ahead even if a gated metric would be lost."""
+    """Go ahead even if a gated metric or the cases would be lost."""
 
 
-class SnapshotBody(ReplacingBody):
+class SnapshotBody(ReplacingBody, SuiteBody):
     min_samples: Positive | None = None
     record: bool = True
     """False returns the baseline and leaves the record alone."""
-    replaces: Baseline | None = None
+    replaces: KnownBaseline | None = None
     """What the caller's file holds now, so that changes and losses are reported."""
 
     def options(self) -> SnapshotOptions:
-        return SnapshotOptions(**dict(self))
+        return SnapshotOptions(**{name: value for name, value in self if name != "at"})
 
 
-class ImportBody(ReplacingBody):
-    baseline: Baseline
+class ImportBody(ReplacingBody, SuiteBody):
+    baseline: KnownBaseline | None = None
     rebind: bool = False
     """Accept a baseline from another source."""
+
+    def document(self) -> Baseline | Suite:
+        has_cases = "cases" in self.model_fields_set
+        if has_cases == bool(self.baseline):
+            raise DriftgateError("The body needs either a `baseline` or a `cases` mapping.")
+        return self.baseline or Suite(cases=self.cases, at=self.at)
 
 
 class RestoreBody(ReplacingBody):

@@ -1,5 +1,6 @@
 """What every `/api/v1` route shares: strict input, and a verdict for every failure."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -9,13 +10,17 @@ from fastapi import Request, Response
 from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 
 from driftgate.documents.decoding import parse_json
 from driftgate.documents.problem import as_check_result, as_problem
-from driftgate.errors import DriftgateError, MalformedError, UnavailableError
+from driftgate.errors import DriftgateError, MalformedError, TooLargeError, UnavailableError
+from driftgate.suites.junit import read_junit
+from driftgate.suites.reading import is_xml
 
 PREFIX = "/api/v1"
+LARGEST_BODY = 32 * 2**20
 _REPEATABLE = {"tolerance"}
 _FAULTS_NAMED = 5
 
@@ -40,8 +45,7 @@ class StrictRoute(APIRoute):
         async def handle_strictly(request: Request) -> Response:
             try:
                 _vet_query(request)
-                await _vet_body(request)
-                return await handle(request)
+                return await handle(await _with_body_read(request))
             except DriftgateError as error:
                 return refuse(request, error)
             except RequestValidationError as error:
@@ -78,18 +82,52 @@ def _vet_query(request: Request) -> None:
         seen.add(name)
 
 
-async def _vet_body(request: Request) -> None:
-    body = await request.body()
+class _ReadRequest(Request):
+    """Hands FastAPI the document that was already parsed, whatever form it came in."""
+
+    def __init__(self, request: Request, body: bytes, document: Any) -> None:
+        headers = MutableHeaders(raw=list(request.headers.raw))
+        headers["content-type"] = "application/json"
+        super().__init__({**request.scope, "headers": headers.raw}, request.receive)
+        self._bytes, self._document = body, document
+
+    async def body(self) -> bytes:
+        return self._bytes
+
+    async def json(self) -> Any:
+        return self._document
+
+
+async def _with_body_read(request: Request) -> Request:
+    _vet_size(int(request.headers.get("content-length", 0)))
+    received = bytearray()
+    async for chunk in request.stream():
+        received += chunk
+        _vet_size(len(received))
+    body = bytes(received)
     if request.method != "POST":
         if body:
             raise DriftgateError(f"A {request.method} takes no body.")
-        return
-    if not request.headers.get("content-type", "").lower().startswith("application/json"):
-        raise DriftgateError("A POST needs a JSON body, with Content-Type: application/json.")
+        return request
+    # curl labels any file as a form. So does a page on another site, but that sends an Origin.
+    is_json = request.headers.get("content-type", "").lower().startswith("application/json")
+    if "origin" in request.headers and not is_json:
+        raise DriftgateError("A POST from a browser needs Content-Type: application/json.")
+    return _ReadRequest(request, body, await asyncio.to_thread(_parse, body))
+
+
+def _vet_size(size: int) -> None:
+    if size > LARGEST_BODY:
+        raise TooLargeError(f"The body is over the limit of {LARGEST_BODY // 2**20} MiB.")
+
+
+def _parse(body: bytes) -> Any:
+    xml = is_xml(body)
     try:
-        parse_json(body)
+        return {"cases": read_junit(body)} if xml else parse_json(body)
     except MalformedError as error:
-        raise MalformedError(f"The body is not valid JSON. {error}") from None
+        form = "JUnit XML" if xml else "JSON"
+        raise MalformedError(f"The body is not valid {form}. {error}") from None
 
 
 def _explain(error: RequestValidationError) -> str:

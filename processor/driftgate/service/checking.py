@@ -33,9 +33,10 @@ def check_traffic(
     now: int,
     *,
     from_file: bool,
+    waited: int = 0,
 ) -> CheckResult:
     pinned = baseline.window
-    stretch = resolve_stretch(selection, now, open_end(now, traffic.ever), pinned.period)
+    stretch = resolve_stretch(selection, now, open_end(now, traffic.ever), pinned.period, waited)
     pin_end = to_instant(pinned.end)
     clipped = stretch.start < pin_end and not _may_overlap(traffic, stretch, selection, pinned)
     if clipped:

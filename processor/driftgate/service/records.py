@@ -11,7 +11,7 @@ from driftgate.gate.pinning import changes, losses
 from driftgate.gate.source import describe_source, normalise_source, require_same_source
 from driftgate.gate.wording import listed, scope_name
 from driftgate.service.reading import Reading
-from driftgate.service.scopes import sending_projects
+from driftgate.service.scopes import sending_projects, sending_scopes
 from driftgate.service.selection import only_environment
 from driftgate.store.baselines import Baselines, Record, Scope
 
@@ -45,9 +45,11 @@ def replacement_changes(
         return []
     if not force and (lost := losses(old, new)):
         refusal = NotPinnedError if action == "snapshot" else DriftgateError
+        keep = " Give --cases to keep the cases gated."
+        forgot_cases = action == "snapshot" and old.cases and not new.cases
         raise refusal(
             f"The baseline was kept, because the new one would stop checking {', '.join(lost)}. "
-            "Add --force to replace it anyway."
+            f"Add --force to replace it anyway.{keep if forgot_cases else ''}"
         )
     return changes(old, new)
 
@@ -73,6 +75,16 @@ class Records:
 
     def export(self, project: str, environment: str | None, revision: int | None) -> Baseline:
         return self._readdressed(*self._find(project, environment, revision))
+
+    def scope_for_cases(self, project: str, environment: str | None) -> Scope:
+        """Cases name no environment, so they join the project's record, or else its spans."""
+        if environment is None and (found := _only_scope(self.current(), project, None)):
+            return _scope_of(found[0])
+        if environment is None:
+            scopes = sending_scopes(Reading(self._connection, self._now), project)
+            sending = {scope.environment for scope in scopes}
+            environment = only_environment(sending, f"Project {project!r} has spans")
+        return Scope(project, environment or UNSET)
 
     def put(
         self, baseline: Baseline, action: Action, *, force: bool, note: str | None = None

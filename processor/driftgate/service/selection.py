@@ -3,15 +3,19 @@
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 
-from driftgate.clock import MINUTE, SECOND, to_datetime
-from driftgate.documents.requests import Selection
+from driftgate.clock import DAY, MINUTE, SECOND, to_datetime
+from driftgate.documents.cases import validate_scores
+from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.errors import DriftgateError
-from driftgate.gate.periods import parse_time, period_start
+from driftgate.gate.periods import parse_length, parse_time, period_start
 from driftgate.gate.validation import is_usable_name
 from driftgate.gate.wording import listed, moment
 from driftgate.service.reading import Activity
 
 ALL_VERSIONS = "all"
+
+_MOST_LOOKS = 1_000
+_LONGEST_WAITED = 30 * DAY // SECOND
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,28 @@ def validate_selection(selection: Selection, now: int) -> None:
     resolve_stretch(selection, now, next_second(now), "all")
 
 
+def validate_check(selection: Selection, options: CheckOptions) -> None:
+    validate_scores(options.cases)
+    if not 1 <= options.looks <= _MOST_LOOKS:
+        raise DriftgateError(f"looks must be from 1 to {_MOST_LOOKS:,}, not {options.looks}.")
+    if not 0 <= options.waited <= _LONGEST_WAITED:
+        raise DriftgateError(f"waited must be from 0 to {_LONGEST_WAITED:,} seconds.")
+    control = options.against_version
+    if control is None:
+        return
+    validate_names(against_version=control)
+    if options.baseline or options.cases is not None or options.only == "cases":
+        raise DriftgateError(
+            "--against-version compares two versions' metrics, so it takes no baseline or cases."
+        )
+    if ALL_VERSIONS in (control, selection.service_version):
+        raise DriftgateError("--against-version compares one version with another, not with all.")
+    if control == selection.service_version:
+        raise DriftgateError(
+            f"The candidate and the control are both {control!r}. They must differ."
+        )
+
+
 def required_project(selection: Selection) -> str:
     if selection.project is None:
         raise DriftgateError("Name a project with --project; `driftgate projects` lists them.")
@@ -65,18 +91,21 @@ def open_end(now: int, activity: Sequence[Activity]) -> int:
 
 
 def resolve_stretch(
-    selection: Selection, now: int, default_end: int, default_period: str | None
+    selection: Selection, now: int, default_end: int, default_period: str | None, waited: int = 0
 ) -> Stretch:
-    end = default_end
+    """The start is as it was `waited` seconds ago, so that a window grows and does not slide."""
+    end, earlier = default_end, waited * SECOND
     if selection.until:
         end = _past_time("--until", selection.until, now)
     if selection.since:
         start = _past_time("--since", selection.since, now)
+        if parse_length(selection.since) is not None:
+            start = max(0, start - earlier)
         if start >= end:
             raise DriftgateError("--since must be earlier than --until.")
         return Stretch(None, start, end)
     period = selection.period or default_period
-    return Stretch(period, period_start(period or "all", end), end)
+    return Stretch(period, period_start(period or "all", end - earlier), end)
 
 
 def only_environment(environments: Collection[str], holder: str) -> str | None:

@@ -5,18 +5,23 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from driftgate.clock import Clock, to_datetime
+from driftgate.clock import SECOND, Clock, to_datetime
 from driftgate.config import Settings
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
-from driftgate.documents.figures import Figures, Project, Source
+from driftgate.documents.calibration import Calibration
+from driftgate.documents.cases import Case, Suite, validate_scores
+from driftgate.documents.figures import Figures, Project, Source, Totals, Window
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.documents.result import VERDICTS, CheckResult
 from driftgate.errors import NoBaselineError, NotPinnedError, SourceMismatchError
+from driftgate.gate.cases import passing, pinnable, with_cases
 from driftgate.gate.periods import DEFAULT_PERIOD
-from driftgate.gate.pinning import mark_gated, pin
+from driftgate.gate.pinning import baseline_of, mark_gated, pin
 from driftgate.gate.policy import resolve_policy
 from driftgate.gate.source import normalise_url, require_same_source
 from driftgate.gate.validation import validate_baseline
+from driftgate.service.calibrating import History
+from driftgate.service.canary import NothingSharedError, check_canary, nothing_to_compare
 from driftgate.service.checking import check_traffic
 from driftgate.service.reading import Reading
 from driftgate.service.records import Address, Records, document_scope, replacement_changes
@@ -30,6 +35,7 @@ from driftgate.service.selection import (
     open_end,
     required_project,
     resolve_stretch,
+    validate_check,
     validate_names,
     validate_selection,
 )
@@ -37,6 +43,10 @@ from driftgate.service.traffic import Traffic
 from driftgate.service.upkeep import mark_end
 from driftgate.store.baselines import Scope
 from driftgate.store.database import Database
+
+
+class _EmptyWindowError(NotPinnedError):
+    pass
 
 
 class Service:
@@ -49,6 +59,7 @@ class Service:
         self._resolve_policy = partial(
             resolve_policy, settings.policy, configured=settings.definitions
         )
+        self._project_policies = settings.policy.projects
         self._clock = clock
         if caller_url is None:
             place = Source(kind=database.kind, url=database.url, project="")
@@ -85,13 +96,19 @@ class Service:
         policy_for()  # Bad usage is reported before any waiting.
         if options.replaces:
             validate_baseline(options.replaces)
+        validate_scores(options.cases)
+        cases = pinnable(options.cases or {})
+        if options.cases is not None and not cases:
+            raise NotPinnedError("Nothing was pinned, because the results hold no case that ran.")
 
         stretch = resolve_stretch(selection, now, next_second(now), DEFAULT_PERIOD)
         # Once the pin's last second is over, whatever is sent next lies on the check's side.
         self._clock.sleep_until(stretch.end)
-        figures = self._measure_to_pin(project, stretch, selection)
+        figures = self._figures_to_pin(project, stretch, selection, cases)
         policy = policy_for(figures=figures.metrics)
-        baseline = pin(figures, policy, to_datetime(self._clock.now()).replace(microsecond=0))
+        baseline = pin(
+            figures, policy, to_datetime(self._clock.now()).replace(microsecond=0), cases
+        )
 
         if not options.record:
             changed = replacement_changes(
@@ -105,6 +122,10 @@ class Service:
     def check(self, selection: Selection, options: CheckOptions) -> CheckResult:
         now = self._clock.now()
         validate_selection(selection, now)
+        validate_check(selection, options)
+        if control := options.against_version:
+            result = self._check_against(control, selection, options, now)
+            return replace(result, against_version=control)
         try:
             return self._check(selection, options, now)
         except (NoBaselineError, SourceMismatchError) as refusal:
@@ -113,6 +134,23 @@ class Service:
             self._resolve_policy("", options.tolerances, options.min_samples, figures=pinned)
             code = refusal.exit_code
             return CheckResult(verdict=VERDICTS[code], exit_code=code, summary=str(refusal))
+
+    def calibrate(self, selection: Selection, window: str | None) -> Calibration:
+        now = self._clock.now()
+        validate_selection(selection, now)
+        project = required_project(selection)
+        with self._reading() as reading:
+            end = open_end(now, reading.activity(project))
+            stretch = resolve_stretch(selection, now, end, "all")
+            scope = choose_scope(reading, project, selection.environment, stretch)
+            history = History(
+                Traffic(reading, scope),
+                self._address.source(scope),
+                stretch,
+                named_version(selection),
+                lambda figures: self._resolve_policy(project, figures=figures),
+            )
+            return history.calibrate(window, self._project_policies.get(project))
 
     def baselines(self) -> list[Revision]:
         with self._records() as records:
@@ -130,7 +168,7 @@ class Service:
 
     def import_baseline(
         self,
-        baseline: Baseline,
+        baseline: Baseline | Suite,
         project: str | None,
         environment: str | None,
         *,
@@ -138,6 +176,8 @@ class Service:
         force: bool,
     ) -> Pinned:
         validate_names(project=project, environment=environment)
+        if isinstance(baseline, Suite):
+            return self._import_cases(baseline, project, environment, force=force)
         validate_baseline(baseline)
         scope = document_scope(baseline, project, environment)
         with self._records(write=True) as records:
@@ -166,30 +206,99 @@ class Service:
         source = self._address.source(scope)
         require_same_source(baseline.source, source)
         policy = self._resolve_policy(
-            scope.project, options.tolerances, options.min_samples, figures=baseline.metrics
+            scope.project,
+            options.tolerances,
+            options.min_samples,
+            figures=baseline.metrics,
+            looks=options.looks,
         )
-        with self._reading() as reading:
-            return check_traffic(
-                Traffic(reading, scope),
-                source,
-                baseline,
-                selection,
-                policy,
-                now,
-                from_file=options.baseline is not None,
-            )
+        metrics = None
+        if options.only != "cases" and (baseline.metrics or options.tolerances or options.only):
+            with self._reading() as reading:
+                metrics = check_traffic(
+                    Traffic(reading, scope),
+                    source,
+                    baseline,
+                    selection,
+                    policy,
+                    now,
+                    from_file=options.baseline is not None,
+                    waited=options.waited,
+                )
+        return with_cases(metrics, baseline, source, options.cases, options.only)
 
-    def _measure_to_pin(self, project: str, stretch: Stretch, selection: Selection) -> Figures:
+    def _check_against(
+        self, control: str, selection: Selection, options: CheckOptions, now: int
+    ) -> CheckResult:
+        project = required_project(selection)
+        policy_for = partial(
+            self._resolve_policy,
+            project,
+            options.tolerances,
+            options.min_samples,
+            looks=options.looks,
+        )
         try:
             with self._reading() as reading:
+                end = open_end(now, reading.activity(project))
+                stretch = resolve_stretch(selection, now, end, DEFAULT_PERIOD, options.waited)
                 scope = choose_scope(reading, project, selection.environment, stretch)
-        except UnknownScopeError as unknown:
-            raise NotPinnedError(f"Nothing was pinned. {unknown}") from None
+                return check_canary(
+                    Traffic(reading, scope),
+                    self._address.source(scope),
+                    selection,
+                    control,
+                    stretch,
+                    lambda figures: policy_for(figures=figures),
+                    now,
+                )
+        except (UnknownScopeError, NothingSharedError) as why:
+            policy_for()  # Bad usage is reported as such, and not waited on.
+            return nothing_to_compare(why)
+
+    def _import_cases(
+        self, suite: Suite, project: str | None, environment: str | None, *, force: bool
+    ) -> Pinned:
+        project = required_project(Selection(project=project))
+        validate_scores(suite.cases)
+        now = self._clock.now()
+        figures = self._no_figures(project, environment, now // SECOND * SECOND)
+        baseline = baseline_of(figures, suite.at or figures.window.end)
+        baseline = replace(baseline, cases=pinnable(suite.cases))
+        validate_baseline(baseline)
+        with self._records(write=True) as records:
+            pinned = records.put(baseline, "import", force=force)
+        if passing(baseline.cases):
+            return pinned
+        return replace(pinned, notes=["No case passes, so every check will be inconclusive."])
+
+    def _figures_to_pin(
+        self, project: str, stretch: Stretch, selection: Selection, cases: dict[str, Case]
+    ) -> Figures:
+        """A project may have cases and no spans."""
+        try:
+            return self._measure_to_pin(project, stretch, selection)
+        except (UnknownScopeError, _EmptyWindowError) as why:
+            if not passing(cases):
+                also = " No case passes, either." if cases else ""
+                raise NotPinnedError(f"Nothing was pinned. {why}{also}") from None
+            figures = self._no_figures(project, selection.environment, stretch.end)
+            return replace(figures, notes=[f"Only cases were pinned, and no metric. {why}"])
+
+    def _no_figures(self, project: str, environment: str | None, end: int) -> Figures:
+        with self._records() as records:
+            source = self._address.source(records.scope_for_cases(project, environment))
+        window = Window(start=to_datetime(end), end=to_datetime(end))
+        return Figures(source=source, window=window, metrics={}, totals=Totals())
+
+    def _measure_to_pin(self, project: str, stretch: Stretch, selection: Selection) -> Figures:
+        with self._reading() as reading:
+            scope = choose_scope(reading, project, selection.environment, stretch)
         end = mark_end(self._database, project, scope.environment, stretch.end)
         with self._reading() as reading:
             figures, why_empty = self._measure(reading, scope, replace(stretch, end=end), selection)
         if why_empty:
-            raise NotPinnedError(f"Nothing was pinned: {why_empty}.")
+            raise _EmptyWindowError(f"There is no traffic: {why_empty}.")
         return figures
 
     def _measure(

@@ -1,0 +1,1 @@
+"""The results of an evaluation suite, read from JSON or JUnit XML."""
