@@ -2,8 +2,9 @@
 
     uv run python -m benchmarks.calibration [--seeds N]
 
-Spans go through ingest into a store. Every check is of one window of the second half against the
-one before. "Catches" is the smallest rise of every value in a window that is drift in 90% of them.
+Spans go through ingest, and the printed policy through the config. Every check is of one window of
+the second half against a snapshot of the one before.
+"Catches" is the smallest rise of every value in a window that is drift in 90% of them.
 The published series are read from ../shared/data/series, and are skipped when it is absent.
 """
 
@@ -23,12 +24,9 @@ import yaml
 
 from driftgate.clock import MINUTE, SECOND, to_datetime
 from driftgate.config import Settings
-from driftgate.documents.figures import Figures
-from driftgate.documents.requests import Selection
+from driftgate.documents.baseline import Baseline
+from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import DriftgateError, NotPinnedError
-from driftgate.gate.compare import compare
-from driftgate.gate.pinning import pin
-from driftgate.gate.policy import Policy, PolicyConfig, resolve_policy
 from driftgate.service.ingest import Ingest
 from driftgate.service.service import Service
 from driftgate.service.upkeep import Upkeep
@@ -100,35 +98,39 @@ class Store:
         parts = database, Settings(), self.clock
         self.ingest, self.upkeep, self.service = Ingest(*parts), Upkeep(*parts), Service(*parts)
         self.half = series.minutes // 2
-        self._windows: dict[tuple[int, int], list[Figures]] = {}
+        self._database = database
+        self._pins: dict[tuple[int, Service], list[tuple[Selection, Baseline]]] = {}
         self._loaded: set[int] = set()
         self._load(0)
 
-    def calibrated(self, minutes: int) -> Policy:
+    def calibrated(self, minutes: int) -> Service:
+        """The same store, under the policy that its first half gives."""
         selection = Selection(project="0", until=_time(self.half))
-        result = self.service.calibrate(selection, f"{minutes}m")
-        config = PolicyConfig(**yaml.safe_load(result.policy or "policy: {}")["policy"])
-        return resolve_policy(config, "0")
+        policy = self.service.calibrate(selection, f"{minutes}m").policy
+        if policy is None:
+            return self.service
+        section = yaml.safe_load(policy)["policy"]["projects"]["0"]
+        return Service(self._database, Settings(policy=section), self.clock)
 
-    def verdicts(self, minutes: int, policy: Policy, rise: int = 0, lag: int = 1) -> Counter:
-        windows = zip(self._second_half(minutes, 0), self._second_half(minutes, rise), strict=True)
-        usable = []
-        for unchanged, risen in windows:
-            with suppress(NotPinnedError):
-                usable.append((pin(unchanged, policy, unchanged.window.end), risen))
-        return Counter(
-            compare(baseline, replace(risen, source=baseline.source), policy).verdict
-            for (baseline, _), (_, risen) in zip(usable, usable[lag:], strict=False)
-        )
+    def verdicts(self, minutes: int, service: Service, rise: int = 0, lag: int = 1) -> Counter:
+        self._load(rise)
+        pins, verdicts = self._second_half(minutes, service), Counter()
+        for (_, pinned), (window, _) in zip(pins, pins[lag:], strict=False):
+            baseline = replace(pinned, source=replace(pinned.source, project=str(rise)))
+            selection = replace(window, project=str(rise))
+            verdicts[service.check(selection, CheckOptions(baseline=baseline)).verdict] += 1
+        return verdicts
 
-    def _second_half(self, minutes: int, rise: int) -> list[Figures]:
-        if (minutes, rise) not in self._windows:
-            self._load(rise)
-            self._windows[minutes, rise] = [
-                self.service.figures(Selection(project=str(rise), since=_time(a), until=_time(b)))
-                for a, b in pairwise(range(self.half, self.series.minutes + 1, minutes))
-            ]
-        return self._windows[minutes, rise]
+    def _second_half(self, minutes: int, service: Service) -> list[tuple[Selection, Baseline]]:
+        """Each window that has enough traffic to be pinned."""
+        if (minutes, service) not in self._pins:
+            pins = self._pins[minutes, service] = []
+            for start, end in pairwise(range(self.half, self.series.minutes + 1, minutes)):
+                window = Selection(project="0", since=_time(start), until=_time(end))
+                with suppress(NotPinnedError):
+                    pinned = service.snapshot(window, SnapshotOptions(record=False))
+                    pins.append((window, pinned.baseline))
+        return self._pins[minutes, service]
 
     def _load(self, rise: int) -> None:
         """Each rise is a project of its own."""
@@ -155,9 +157,9 @@ def stored(series: Series) -> Iterator[Store]:
         yield Store(opened, series)
 
 
-def catches(store: Store, minutes: int, policy: Policy) -> str:
+def catches(store: Store, minutes: int, service: Service) -> str:
     for rise in RISES:
-        verdicts = store.verdicts(minutes, policy, rise)
+        verdicts = store.verdicts(minutes, service, rise)
         if verdicts["drift"] >= CAUGHT * verdicts.total():
             return f"+{rise}%"
     return f"over +{RISES[-1]}%"
@@ -169,19 +171,19 @@ def rates(verdicts: Counter) -> str:
 
 def report(name: str, series: list[Series], lengths: tuple[int, ...]) -> None:
     """Rates are over all the series; "catches" is of the first."""
-    default = resolve_policy(PolicyConfig(), "0")
     totals = {minutes: (Counter(), Counter(), Counter(), []) for minutes in lengths}
     for each in series:
         with stored(each) as store:
             for minutes, (before, after, older, caught) in totals.items():
                 try:
-                    policy = store.calibrated(minutes)
+                    default, calibrated = store.service, store.calibrated(minutes)
                 except DriftgateError:
                     continue
                 before += store.verdicts(minutes, default)
-                after += store.verdicts(minutes, policy)
-                older += store.verdicts(minutes, policy, lag=OLDER_PIN)
-                caught += [] if caught else [catches(store, minutes, p) for p in (default, policy)]
+                after += store.verdicts(minutes, calibrated)
+                older += store.verdicts(minutes, calibrated, lag=OLDER_PIN)
+                if not caught:
+                    caught += [catches(store, minutes, s) for s in (default, calibrated)]
     for minutes, (before, after, older, caught) in totals.items():
         cells = (
             [before.total(), *map(rates, (before, after, older)), *caught]

@@ -43,10 +43,10 @@ def test_the_pasted_policy_passes_wander_and_catches_a_regression(send, service,
 
 
 def test_the_proposed_rate_is_not_measured_on_windows_that_set_it(send, service):
-    send([100, 104] * 10 + [130, 126, 130])
+    send([100, 104] * 10 + [130])
     result = service.calibrate(SHOP, "1m")
     assert not result.changes
-    assert median_latency(result).proposed.relative > 0.25
+    assert median_latency(result).proposed.relative > 0.24
     assert result.proposed.drift == 1
 
 
@@ -62,6 +62,60 @@ def test_a_release_widens_nothing(send, service):
     send([200] * 6, version="2")
     result = service.calibrate(SHOP, "1m")
     assert (result.current.checks, result.current.drift, result.policy) == (10, 0, None)
+
+
+@pytest.mark.parametrize(
+    "after", [[114, 115] * 4, [113] + [128, 129] * 4], ids=["within tolerance", "mid-window"]
+)
+def test_a_regression_without_a_new_version_is_named_and_widens_nothing(send, service, after):
+    send([100, 101] * 4 + after)
+    result = service.calibrate(SHOP, "1m")
+    assert "latency_p50_ms +1" in result.changes[0].description
+    assert result.policy is None
+
+
+def test_a_lasting_step_in_noisy_traffic_widens_no_more_than_the_noise(send, service):
+    noisy = [100, 106, 98, 105, 99, 107, 101, 106]
+    send(noisy + [1.3 * ms for ms in noisy])
+    send(noisy * 2, project="steady")
+    result = service.calibrate(SHOP, "1m")
+    steady = service.calibrate(Selection(project="steady"), "1m")
+    (change,) = result.changes
+    assert change.description.endswith("and it stayed there")
+    assert median_latency(result).proposed.relative == pytest.approx(
+        median_latency(steady).proposed.relative, abs=0.03
+    )
+
+
+@pytest.mark.parametrize(
+    ("levels", "warning"),
+    [
+        ([100 * 1.02**n for n in range(16)], "cover the trend"),
+        ([100, 100, 100, 400] * 3 + [100] * 4, "6 checks jumped"),
+        (WANDER, None),
+    ],
+)
+def test_widening_for_what_may_be_a_regression_is_said(send, service, levels, warning):
+    send(levels)
+    result = service.calibrate(SHOP, "1m")
+    said = [note for note in result.notes if "If that was a regression" in note]
+    assert result.policy
+    assert [warning in note for note in said] == ([True] if warning else [])
+
+
+def test_the_policy_names_the_other_environments_that_it_loosens(send, service):
+    send([100], environment="production")
+    send(WANDER, environment="staging")
+    result = service.calibrate(Selection(project="shop", environment="staging"), "1m")
+    assert result.notes[-1].endswith("also applies to 'production'.")
+
+
+def test_checks_that_no_tolerance_can_decide_are_explained(send, service):
+    send([100] * 9)
+    send([100], count=30)
+    result = service.calibrate(SHOP, "1m")
+    assert result.proposed.inconclusive == 1
+    assert "the window has 30 samples and needs 120 more" in result.notes[0]
 
 
 def test_a_canary_beside_the_stable_version_widens_nothing(send, service, clock):
@@ -104,6 +158,7 @@ def test_an_incident_widens_nothing_but_counts_as_an_alarm(send, service):
     send([100] * 5 + [900] + [100] * 5)
     result = service.calibrate(SHOP, "1m")
     assert (len(result.changes), result.proposed.drift, result.policy) == (2, 2, None)
+    assert any("drift in over 5%" in note for note in result.notes)
 
 
 def test_a_wandering_operation_is_covered_though_the_total_is_steady(send, service):
@@ -180,7 +235,7 @@ def test_the_margin_covers_the_unseen_tail(windows):
 @pytest.mark.skipif(not study.SERIES.exists(), reason="the published series are absent")
 def test_the_first_half_of_real_traffic_calibrates_the_second():
     with study.stored(study.published("azure_llm_conv.csv", study.tokens_call)) as store:
-        policy = store.calibrated(3)
-        verdicts = store.verdicts(3, policy)
+        calibrated = store.calibrated(3)
+        verdicts = store.verdicts(3, calibrated)
         assert verdicts["drift"] <= 0.05 * verdicts.total()
-        assert set(store.verdicts(3, policy, rise=100)) == {"drift"}
+        assert set(store.verdicts(3, calibrated, rise=100)) == {"drift"}

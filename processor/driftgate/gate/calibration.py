@@ -1,31 +1,27 @@
 """Tolerances that a project's unchanged traffic stays within, from replays of its history."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, Context
 from statistics import median_low
 
-from driftgate.documents.calibration import Alarms, Calibration, Change, Proposal
+from driftgate.documents.calibration import Alarms, Calibration, Proposal
 from driftgate.documents.figures import Window
 from driftgate.documents.result import CheckResult, Finding, Tolerance
 from driftgate.gate.compare import compare
 from driftgate.gate.policy import Policy, ProjectPolicyConfig
 from driftgate.gate.policy_text import policy_yaml, setting
-from driftgate.gate.replay import Move, Pair, Replay, Series, moves_by_amount, replay
-from driftgate.gate.wander import limit, spread_of_levels, usual_move
-from driftgate.gate.wording import counted
+from driftgate.gate.real_changes import has_trend, real_changes
+from driftgate.gate.replay import Pair, Replay, gather, moves_by_amount, replay, stretches
+from driftgate.gate.wander import limit, spread_of_levels
+from driftgate.gate.wording import by_reason, counted
 
 FEWEST_CHECKS = 7
 ACCEPTED_ALARMS = 0.05
 RISK = ACCEPTED_ALARMS / 2
 """Across all metrics. It is halved because real tails are heavier than a normal one."""
-
-RELEASE_MOVE, INCIDENT_MOVE = 4, 6
-"""How many usual moves make a real change: between two versions, and within one."""
-MOST_INCIDENTS = 0.25
-"""Jumps in more than this share of the checks are how the project behaves."""
 
 _FEWEST_MOVES = 3
 _WIDE = 0.5
@@ -37,7 +33,7 @@ def calibrate(
 ) -> Calibration:
     """`pairs` are in order of time. `configured` is the project's section of the config."""
     replays = [replay(pair, policy) for pair in pairs]
-    changes = _real_changes(replays)
+    changes, frequent_jumps = real_changes(replays)
     usual = [each for at, each in enumerate(replays) if at not in changes]
     # A jump within one version may yet have been a false alarm, so it counts against both rates.
     unchanged = [
@@ -61,46 +57,12 @@ def calibrate(
         metrics=[replace(each, drifts=drifts[each.metric]) for each in proposals],
         changes=list(changes.values()),
         policy=policy_yaml(source.project, configured, widened) if widened else None,
-        notes=list(_notes(replays, proposals, held_out)),
+        notes=[*_doubts(usual, proposals, frequent_jumps), *_limits(proposals, held_out)],
     )
 
 
-def _real_changes(replays: Sequence[Replay]) -> dict[int, Change]:
-    """By position: the checks in which a metric or a row moved far more than it usually does."""
-    usual = {
-        series: usual_move([m.size for m in moves]) for series, moves in _gather(replays).items()
-    }
-    changes = {}
-    for at, each in enumerate(replays):
-        times = RELEASE_MOVE if each.crosses_release else INCIDENT_MOVE
-        for series, move in each.moves.items():
-            is_felt = move.drifted or (each.crosses_release and _is_sizeable(series, move))
-            if is_felt and move.size > times * usual[series]:
-                before, after = each.baseline.window, each.figures.window
-                changes[at] = Change(before=before, after=after, description=each.describe(series))
-                break
-    incidents = {at for at in changes if not replays[at].crosses_release}
-    if len(incidents) > max(2, MOST_INCIDENTS * len(replays)):  # One bad window spoils two checks.
-        return {at: change for at, change in changes.items() if at not in incidents}
-    return changes
-
-
-def _is_sizeable(series: Series, move: Move) -> bool:
-    """A release that stayed within tolerance could still widen it, once the margin is added."""
-    relative = move.finding.tolerance.relative or 0
-    return series[1] is None and not moves_by_amount(move.finding) and move.size > relative / 3
-
-
-def _gather(replays: Iterable[Replay]) -> dict[Series, list[Move]]:
-    gathered = defaultdict(list)
-    for each in replays:
-        for series, move in each.moves.items():
-            gathered[series].append(move)
-    return gathered
-
-
 def _propose(replays: Sequence[Replay]) -> list[Proposal]:
-    gathered = _gather(replays)
+    gathered = gather(replays)
     totals = {
         metric: moves
         for (metric, row), moves in gathered.items()
@@ -111,7 +73,7 @@ def _propose(replays: Sequence[Replay]) -> list[Proposal]:
     for metric, moves in totals.items():
         risk, finding = RISK / len(totals), moves[0].finding
         rows = [worst.get(metric, (0.0, "")) for worst in worst_rows]
-        spread = spread_of_levels(_levels(replays, metric))
+        spread = spread_of_levels([s.levels for s in stretches(dict(enumerate(replays)), metric)])
         for_total = _widen(finding, limit([move.size for move in moves], risk, spread))
         for_all = _widen(replace(finding, tolerance=for_total), limit([r[0] for r in rows], risk))
         proposals.append(
@@ -126,22 +88,6 @@ def _propose(replays: Sequence[Replay]) -> list[Proposal]:
             )
         )
     return proposals
-
-
-def _levels(replays: Sequence[Replay], metric: str) -> list[list[float]]:
-    """For each unbroken stretch of one version. Any of its windows might have been the pin."""
-    stretches: list[list[float]] = []
-    open_ends: dict[tuple[object, ...], list[float]] = {}
-    for each in replays:
-        if move := each.moves.get((metric, None)):
-            before, after = each.baseline.window, each.figures.window
-            levels = open_ends.pop((before.end, *before.service_versions), None)
-            if levels is None:
-                stretches.append(levels := [0.0])
-            levels.append(levels[-1] + move.signed)
-            if not each.crosses_release:
-                open_ends[after.end, *after.service_versions] = levels
-    return stretches
 
 
 def _worst_rows(check: Replay) -> dict[str, tuple[float, str]]:
@@ -200,14 +146,31 @@ def _history(pairs: Sequence[Pair]) -> Window:
     )
 
 
-def _notes(
-    replays: Sequence[Replay], proposals: Sequence[Proposal], held_out: Sequence[CheckResult]
-) -> Iterable[str]:
-    if any(each.crosses_release for each in replays):
+def _doubts(usual: Sequence[Replay], proposals: Sequence[Proposal], jumps: int) -> Iterable[str]:
+    """Where a tolerance was widened for what may have been a regression."""
+    widened = [each.metric for each in proposals if each.proposed != each.current]
+    if not widened:
+        return
+    advice = "If that was a regression, leave it out with --since or --until."
+    moves = gather(usual)
+    if trending := [metric for metric in widened if has_trend(moves[metric, None])]:
         yield (
-            "Versions were compared with each other, so a real change that was no larger than the "
-            "usual wander was taken for it. Leave a known one out with --since or --until."
+            f"The history ends at another level of {', '.join(trending)} than it began at, and "
+            f"the proposal was widened to cover the trend. {advice}"
         )
+    if jumps:
+        yield (
+            f"{counted(jumps, 'check')} jumped far beyond the usual. That is too many to set "
+            f"aside, so the proposal was widened to cover them. {advice}"
+        )
+    if any(each.crosses_release for each in usual):
+        yield (
+            "Versions were compared with each other, and the proposal covers any change between "
+            f"them that was near the usual wander. {advice}"
+        )
+
+
+def _limits(proposals: Sequence[Proposal], held_out: Sequence[CheckResult]) -> Iterable[str]:
     if wide := [
         p.metric
         for p in proposals
@@ -217,13 +180,21 @@ def _notes(
             f"Only a gross regression of {', '.join(wide)} would be caught. More history narrows "
             "the margin, and a longer window often wanders less."
         )
-    if unmeasured := [r for r in held_out if r.verdict == "inconclusive"]:
+    if _alarms(held_out).drift_rate > ACCEPTED_ALARMS:
         yield (
-            f"{counted(len(unmeasured), 'check')} stayed inconclusive. "
-            f"The latest: {unmeasured[-1].summary}"
+            f"The proposal leaves drift in over {ACCEPTED_ALARMS:.0%} of the checks. A real change "
+            "within one version counts among them, since it may have been a false alarm."
+        )
+    if undecided := [each for each in held_out if each.verdict == "inconclusive"]:
+        latest = undecided[-1]
+        findings = [*latest.findings, *(row for row in latest.breakdown if row.blocks)]
+        reasons = by_reason((each.metric, each.reason) for each in findings if each.status != "ok")
+        yield (
+            f"{counted(len(undecided), 'check')} stayed inconclusive. "
+            f"The latest: {next(iter(reasons), 'nothing was compared')}."
         )
     if len(held_out) * ACCEPTED_ALARMS < 1:
         yield (
             f"{counted(len(held_out), 'check')} cannot show a rate as low as "
-            f"{ACCEPTED_ALARMS:.0%}, so the proposal has a wide margin. Calibrate again later."
+            f"{ACCEPTED_ALARMS:.0%}, so the margin is wide. Calibrate again later."
         )

@@ -1,7 +1,10 @@
 """One window of history checked against the one before, and how far everything moved."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import Figures
@@ -54,6 +57,13 @@ class Replay:
         return f"{metric}{f' of {row}' if row else ''} {moved}"
 
 
+class Levels(NamedTuple):
+    """A metric in consecutive windows, from zero, and the positions of the checks between them."""
+
+    positions: list[int]
+    levels: list[float]
+
+
 def replay(pair: Pair, policy: Policy) -> Replay:
     result = compare(*pair, policy)
     moves: dict[Series, Move] = {}
@@ -64,6 +74,31 @@ def replay(pair: Pair, policy: Policy) -> Replay:
             )
             moves[finding.metric, row] = move
     return Replay(*pair, result, moves)
+
+
+def gather(replays: Iterable[Replay]) -> dict[Series, list[Move]]:
+    gathered = defaultdict(list)
+    for each in replays:
+        for series, move in each.moves.items():
+            gathered[series].append(move)
+    return gathered
+
+
+def stretches(replays: Mapping[int, Replay], metric: str) -> list[Levels]:
+    """Each unbroken stretch of one version. Any of its windows might have been the pin."""
+    found: list[Levels] = []
+    open_ends: dict[tuple[object, ...], Levels] = {}
+    for at, each in replays.items():
+        if move := each.moves.get((metric, None)):
+            before, after = each.baseline.window, each.figures.window
+            stretch = open_ends.pop((before.end, *before.service_versions), None)
+            if stretch is None:
+                found.append(stretch := Levels([], [0.0]))
+            stretch.positions.append(at)
+            stretch.levels.append(stretch.levels[-1] + move.signed)
+            if not each.crosses_release:
+                open_ends[after.end, *after.service_versions] = stretch
+    return found
 
 
 def moves_by_amount(finding: Finding) -> bool:

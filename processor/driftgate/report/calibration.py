@@ -31,7 +31,7 @@ def print_calibration(page: Page, calibration: Calibration) -> None:
     if calibration.policy is None:
         page.line("No tolerance needs to change.")
         return
-    page.line(("# Paste this into the config, and restart the server.", "bold"))
+    page.line(("# Paste this into the config, merged with any policy there; then restart.", "bold"))
     for line in calibration.policy.splitlines():
         page.line(line)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 from driftgate.clock import HOUR, MINUTE, SECOND, to_datetime, to_instant
@@ -15,7 +15,7 @@ from driftgate.gate.periods import parse_length
 from driftgate.gate.pinning import pin
 from driftgate.gate.policy import AMPLE_SAMPLES, Policy, ProjectPolicyConfig
 from driftgate.gate.replay import Pair
-from driftgate.gate.wording import counted
+from driftgate.gate.wording import counted, listed
 from driftgate.service.reading import Activity
 from driftgate.service.selection import Stretch, next_second
 from driftgate.service.traffic import Traffic
@@ -73,9 +73,17 @@ class History:
             if len(cut.pairs) >= FEWEST_CHECKS:
                 pairs = sorted(cut.pairs, key=lambda pair: pair[1].window.end)
                 pinned = {name: f for baseline, _ in pairs for name, f in baseline.metrics.items()}
-                return calibrate(pairs, cut.window, self._policy_for(pinned), configured)
+                result = calibrate(pairs, cut.window, self._policy_for(pinned), configured)
+                return self._with_reach(result)
             tried.append(cut)
         raise self._refusal(max(tried, key=lambda cut: len(cut.pairs)))
+
+    def _with_reach(self, result: Calibration) -> Calibration:
+        others = self._traffic.other_environments(self._stretch)
+        if not (result.policy and others):
+            return result
+        note = f"A policy covers the whole project, so this one also applies to {listed(others)}."
+        return replace(result, notes=[*result.notes, note])
 
     def _cuts(self, window: str | None) -> Iterator[_Cut]:
         """The best first."""
