@@ -217,3 +217,18 @@ def test_drift_from_a_file_is_accepted_by_writing_the_file(shop, calls):
     calls(ms=900)
     assert shop.check().summary.endswith("`driftgate snapshot`.")
     assert shop.check(baseline=baseline).summary.endswith("`driftgate snapshot -o FILE`.")
+
+
+@pytest.mark.parametrize("half", [(1000, 0), (1000,), (0, 100)])
+def test_usage_that_loses_one_half_is_unmeasured_and_not_cheaper(shop, calls, half):
+    calls(100, (1000, 100))
+    shop.pin()
+    calls(100, half)
+    assert not_ok(shop.check()) == dict.fromkeys(COSTS, "unmeasured")
+
+
+def test_embeddings_need_no_output_tokens(shop, calls):
+    calls(100, (1000,), "text-embedding-3-small")
+    figures = shop.show().metrics
+    assert figures["cost_per_call_usd"].reporting == 100
+    assert "output_tokens_per_call" not in figures

@@ -82,3 +82,38 @@ def test_stacked_identical_parallel_calls_pair_up(deliver, clock, order, stagger
     totals = deliver(order([reported("agent", 0), reported("sdk", 2 * MS)])).totals
     assert (totals.llm_calls, totals.requests) == (25, 25)
     assert (totals.llm_errors, totals.input_tokens) == ((25, 0) if failed else (0, 25_000))
+
+
+@both_orders
+def test_a_run_that_names_only_its_model_adds_no_tokens_to_its_calls(deliver, clock, order):
+    now, trace = clock.now(), {"trace_id": b"sixteen bytes..."}
+    repeated = {"gen_ai.request.model": "gpt-4o", INPUT: 113, OUTPUT: 11}
+    run = span(now, 2000, attributes=repeated, span_id=b"the run.", **trace)
+    inside = {"parent_span_id": b"the run.", **trace}
+    calls = [call(now - SECOND, (56, 5), **inside), call(now, (57, 6), **inside)]
+    totals = deliver(order([request([run]), request(calls)])).totals
+    assert (totals.requests, totals.llm_calls, totals.input_tokens) == (1, 2, 113)
+
+
+def test_a_span_that_names_only_its_model_is_otherwise_a_call(deliver, clock):
+    described = {"gen_ai.request.model": "gpt-4o", INPUT: 113, OUTPUT: 11}
+    assert deliver([request([span(clock.now(), attributes=described)])]).totals.llm_calls == 1
+
+
+@both_orders
+def test_a_copy_that_knows_only_an_alias_is_merged(deliver, clock, order):
+    outer = call(clock.now(), model="my-deployment")
+    served = {"gen_ai.response.model": "gpt-4o-2024-08-06"}
+    inner = call(clock.now() - MS, model="my-deployment", attributes=served, ms=497)
+    totals = deliver(order([request([outer], scope="agent"), request([inner], scope="sdk")])).totals
+    assert (totals.llm_calls, totals.input_tokens) == (1, 1000)
+
+
+@pytest.mark.parametrize(("inner_trace", "calls"), [(b"a" * 16, 1), (b"b" * 16, 2)])
+def test_a_wrapper_without_usage_is_a_copy_of_the_call_within_it(
+    deliver, clock, inner_trace, calls
+):
+    outer = call(clock.now(), None, ms=2000, trace_id=b"a" * 16)
+    inner = call(clock.now() - 10 * MS, ms=500, trace_id=inner_trace, parent_span_id=b"a retry.")
+    requests = [request([outer], scope="agent"), request([inner], scope="sdk")]
+    assert deliver(requests).totals.llm_calls == calls

@@ -140,3 +140,23 @@ def test_speech_is_priced_by_the_character_or_minute(
     spoken = span(clock.now(), name=operation, attributes=attributes)
     ingest.export(request([spoken], scope="pipecat"))
     assert show().totals.cost_usd == pytest.approx(cost)
+
+
+@pytest.mark.parametrize(
+    ("asked", "served", "cost"),
+    [
+        ("gpt-4.1", "gpt-4o-mini", 0.15),
+        ("gpt-4o-mini", "gpt-4.1-2025-04-14", 1),
+        ("openai/gpt-4.1", None, 1),
+        ("house", "gpt-4o-mini", 3),
+    ],
+)
+def test_a_call_is_priced_as_the_model_that_answered(priced, asked, served, cost):
+    figures = priced((1_000_000, 0), asked, {"gen_ai.response.model": served})
+    assert figures.totals.cost_usd == cost
+
+
+@pytest.mark.parametrize("asked", ["gpt-4o", "gpt-4.1"])
+def test_a_fallback_to_a_model_without_a_price_names_that_model(priced, asked):
+    totals = priced((1000, 100), asked, {"gen_ai.response.model": "unheard-of"}).totals
+    assert (totals.cost_usd, totals.unpriced_models) == (None, ["unheard-of"])

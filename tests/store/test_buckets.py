@@ -115,3 +115,12 @@ def test_a_read_is_one_snapshot_while_a_fold_commits(database, ingest, upkeep, c
         assert reading.activity("another") == []  # The journal has now been read.
         upkeep.run()
         assert [each.spans for each in reading.activity("shop")] == [5]
+
+
+def test_late_spans_do_not_blur_an_edge_under_six_hours_old(database, ingest, upkeep, clock):
+    hour = (clock.now() // HOUR + 1) * HOUR
+    clock.sleep_until(hour + 6 * HOUR + 50 * MINUTE)
+    ingest.export(request([span(hour + minute * MINUTE + 1) for minute in range(60)]))
+    upkeep.run()
+    window = measured(database, clock, start=hour + 55 * MINUTE)
+    assert (window.start, window.tallies.overall["spans"].count) == (hour + 55 * MINUTE, 5)

@@ -133,3 +133,35 @@ def test_concurrent_senders_and_folds_lose_and_double_nothing(database, ingest, 
             upkeep.step()
     assert sum(each.result().accepted - each.result().repeated for each in work) == 2000
     assert span_count(database, clock) == 2000
+
+
+def test_a_span_with_reused_ids_and_other_times_is_another_span(database, ingest, clock):
+    ids = {"trace_id": b"a seeded program", "span_id": b"repeats."}
+    for _ in range(3):
+        clock.advance(SECOND)
+        ingest.export(request([span(clock.now(), **ids)]))
+    assert span_count(database, clock) == 3
+
+
+def test_a_record_rejected_in_part_gives_its_other_spans_later(database, settings, upkeep, clock):
+    body = request([span(clock.now()), span(clock.now() - 40 * DAY)])
+    counts = []
+    for any_age in (False, False, True, True):
+        upkeep.step()
+        loader = Ingest(database, settings, clock)
+        clock.advance(30 * MINUTE)  # Past what fingerprints alone would remember.
+        (receipt,) = loader.commit([loader.measure(body, any_age=any_age)], saved=True)
+        counts.append((receipt.accepted - receipt.repeated, span_count(database, clock)))
+    assert counts == [(1, 1), (0, 1), (1, 2), (0, 2)]
+
+
+def test_a_file_of_spans_that_were_sent_live_is_remembered_as_a_file(
+    database, ingest, upkeep, clock
+):
+    body = request([span(clock.now())])
+    ingest.export(body)
+    for _ in range(2):
+        ingest.export(body, saved=True)
+        clock.advance(DAY)
+        upkeep.run()
+    assert span_count(database, clock) == 1

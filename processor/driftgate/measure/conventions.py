@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from driftgate.measure.rows import LLM, REQUEST, STT, TOOL, TTS, TURN
+from driftgate.measure.rows import EMBEDDING, LLM, REQUEST, STT, TOOL, TTS, TURN
 
 _MS_PER_SECOND = 1000.0
 
@@ -149,6 +149,8 @@ class Rule:
     when: Mapping[str, str]
     json: JsonFields | None = None
     input_excludes_cache: bool = False
+    is_guess: bool = False
+    """A run may look the same, so it is no call if it turns out to be the parent of one."""
 
 
 _ANY, _NONE = ".+", ""
@@ -221,7 +223,16 @@ ROLES = (
     Rule(
         LLM,
         {"operation": _NONE, "request_model": _ANY, "agent": _NONE, "kind": "client|internal"},
+        is_guess=True,
     ),
+)
+
+# Which LLM calls are not expected to report output tokens.
+EMBEDDINGS = (
+    Rule(EMBEDDING, {"role": "EMBEDDING"}),
+    Rule(EMBEDDING, {"operation": "embeddings?"}),
+    Rule(EMBEDDING, {"name": "(?i).*embed.*"}),
+    Rule(EMBEDDING, {"request_model": "(?i).*embed.*"}),
 )
 
 # The first rule that matches says whether a span is a request.

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driftgate.measure.labels import Label, stable_id
+from driftgate.measure.labels import GUESSED, Label, stable_id
+from driftgate.measure.prices import plain_name
 from driftgate.measure.rows import CALL, FAILED, REQUEST, USAGE
 from driftgate.otlp.kernel import Array, inlined, kernel
 
-_TRAITS = np.dtype([("stream", "i8"), ("reporter", "i8"), ("model", "i8"), ("trust", "i8")])
+_TRAITS = np.dtype([(name, "i8") for name in ("stream", "reporter", "served", "asked", "trust")])
 _INPUT, _OUTPUT = USAGE.index("input"), USAGE.index("output")
 
 # Kinds of evidence, strongest first. Each is tried on all calls before the next.
@@ -25,7 +26,8 @@ def _traits(labels: Sequence[Label]) -> tuple[Array, Array]:
         bits, detail = reporters.setdefault(label.stream, {}), label.detail
         if detail.reporter:
             bit = bits.setdefault(detail.reporter, 1 << min(len(bits), 61))
-            traits[index] = label.stream.id, bit, stable_id(detail.served_model), detail.trust
+            models = stable_id(detail.served_model), stable_id(plain_name(detail.model))
+            traits[index] = label.stream.id, bit, *models, detail.trust
     every = [(1 << min(len(reporters[label.stream]), 62)) - 1 for label in labels]
     return traits, np.array(every, np.int64)
 
@@ -40,23 +42,41 @@ class Copies:
         # Only a stream with several reporters can hold copies.
         candidates = np.flatnonzero((every > 1)[label_of_call])
         self._trust = label_traits["trust"][label_of_call]
-        if not len(candidates):
-            return
-        traits, complete = label_traits.take(label_of_call), every[label_of_call]
+        if len(candidates):
+            self._pair_up(candidates, label_traits.take(label_of_call), every[label_of_call])
+        if (self._trust == GUESSED).any():
+            self._unmask_runs()
+
+    def _pair_up(self, candidates: Array, traits: Array, complete: Array) -> None:
+        calls = self._calls
         reporters = traits["reporter"].copy()
         in_time = candidates[np.argsort(calls["start"][candidates], kind="stable")]
         shared = traits["stream"] ^ calls["flags"] & CALL
         tokens = np.nan_to_num(calls["usage"][:, _INPUT]).astype(np.int64) << 8
-        keys = (
-            shared ^ calls["response_id"].astype(np.int64) << 8,
-            shared,
-            shared ^ traits["model"] ^ tokens,
-            shared ^ traits["model"],
+        # One copy may know only the name that was asked for, which is often an alias.
+        aliased = (traits["served"] != traits["asked"]).any()
+        models = [traits["served"], traits["asked"]] if aliased else [traits["served"]]
+        passes = (
+            (_SAME_RESPONSE, shared ^ calls["response_id"].astype(np.int64) << 8),
+            (_NESTED, shared),
+            *((_SAME_TOKENS, shared ^ model ^ tokens) for model in models),
+            *((_SAME_TIMES, shared ^ model) for model in models),
         )
-        for evidence, key in enumerate(keys):
+        for evidence, key in passes:
             open_calls = in_time[reporters[self.group[in_time]] != complete[in_time]]
             order = open_calls[np.argsort(key[open_calls], kind="stable")]
             _pair(calls, order, key, evidence, reporters, self.group)
+
+    def _unmask_runs(self) -> None:
+        """A presumed call that is the parent of a call, and not its copy, only repeats its tokens.
+
+        Changed in place, so that a row which goes on waiting stays unmasked.
+        """
+        calls, group = self._calls, self.group
+        trace = calls["trace_id"].astype(np.int64) << 32
+        is_parent = np.isin(trace | calls["span_id"], trace | calls["parent_id"])
+        is_run = is_parent & (self._trust == GUESSED) & (np.bincount(group)[group] == 1)
+        calls["flags"][is_run] &= ~np.uint32(CALL)
 
     def merged(self) -> Array:
         """The same rows. One of each group is filled in from the rest, which are now mere spans."""
@@ -92,6 +112,9 @@ def _are_copies(calls: Array, one: int, other: int, evidence: int, apart_ms: flo
     if reported[0] and reported[1]:
         return bool(same_output and a["usage"][_INPUT] == b["usage"][_INPUT])
     close = apart_ms <= max(_SLACK_MS, 0.1 * max(a["duration_ms"], b["duration_ms"]))
+    # `b` started no earlier than `a`, so this is how far apart they are when `a` contains it.
+    contains = apart_ms <= a["duration_ms"] - b["duration_ms"] + 1
+    close |= contains and a["trace_id"] == b["trace_id"]
     same_outcome = (a["flags"] ^ b["flags"]) & FAILED == 0
     return bool(evidence == _SAME_TIMES and close and same_outcome)
 

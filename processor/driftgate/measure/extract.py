@@ -124,6 +124,7 @@ def _fill_call(
     call = calls[at]
     call["start"] = row[START]
     call["duration_ms"] = (row[END] - row[START]) / _NS_PER_MS
+    call["trace_id"] = mix(mix(0, row[TRACE_HIGH]), row[TRACE_LOW])
     call["span_id"] = mix(0, row[SPAN_ID])
     call["parent_id"] = mix(0, row[PARENT_ID])
     start, end = unpack(max(row[where.response_id], 0))
@@ -142,7 +143,6 @@ def _fill_call(
     # Some gateways report a cost of 0 for a model that they cannot price.
     call["reported_cost"] = _positive(numbers[where.reported_cost])
     _fill_usage(call["usage"], numbers, where.input, plan[plan_column.INPUT_EXCLUDES_CACHE])
-    call["unused"] = 0
 
 
 @kernel
@@ -168,7 +168,8 @@ def extract(
         row, numbers = columns[index], all_numbers[index]
         plan = plans[row[SHAPE]]
         trace = mix(mix(plan[plan_column.SALT], row[TRACE_HIGH]), row[TRACE_LOW])
-        fingerprint = mix(trace, row[SPAN_ID])
+        # With its times, because a program that seeds `random` repeats the SDK's ids.
+        fingerprint = mix(mix(mix(trace, row[SPAN_ID]), row[START]), row[END])
         digest = mix(digest, fingerprint)
         reason = _rejection(row, plan, now, oldest)
         if reason != _ACCEPTED:

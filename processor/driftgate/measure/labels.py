@@ -13,6 +13,10 @@ def stable_id(*parts: object) -> int:
     return int.from_bytes(xxhash.xxh3_64_digest(msgspec.json.encode(parts)), signed=True)
 
 
+GUESSED = -1
+"""The trust in a span that is only presumed to be a call."""
+
+
 @dataclass(frozen=True, order=True)
 class Stream:
     """One release of one scope. Each bucket belongs to one."""

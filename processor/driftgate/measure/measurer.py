@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ from driftgate.otlp.keys import ABSENT, KeyTable, Wanted
 from driftgate.otlp.scan import Spans, scan
 
 _KINDS = {2: "server", 3: "client", 4: "producer", 5: "consumer"}
+_READS_JSON = attrgetter("json")
 _MAX_PLANS = 30_000
 _MAX_VARIANTS = 64
 _PLAN_LIFETIME = HOUR  # After it, names that the store has let go are free again.
@@ -88,7 +90,7 @@ class Measurer:
     def measure(self, request: bytes, now: int, oldest: int) -> Batch:
         spans = scan(request, self._table)
         plans = self._plans_for(spans, now)
-        if any([plan.json for plan in plans]):
+        if any(map(_READS_JSON, plans)):
             self._read_json(spans, plans, now)
 
         count = len(spans.columns)

@@ -11,8 +11,8 @@ from driftgate.documents.figures import OVERFLOW, UNSET
 from driftgate.gate.metrics import user_defined
 from driftgate.measure import conventions
 from driftgate.measure.conventions import JsonFields, Rule
-from driftgate.measure.labels import Detail, Label, Stream, stable_id
-from driftgate.measure.prices import find_rates, undated
+from driftgate.measure.labels import GUESSED, Detail, Label, Stream, stable_id
+from driftgate.measure.prices import Pricing, plain_name, undated
 from driftgate.measure.quotas import Quotas, shortened
 from driftgate.measure.rows import CALL, LLM, REQUEST, TOOL, TURN
 from driftgate.measure.settings import MeasureSettings
@@ -58,6 +58,11 @@ def _operation(facts: Facts, flags: int) -> str:
     return name.strip() or UNKNOWN
 
 
+def _trust(scope: str) -> int:
+    trusted = [re.fullmatch(pattern, scope) for pattern in conventions.TRUSTED_SCOPES]
+    return next((len(trusted) - rank for rank, found in enumerate(trusted) if found), 0)
+
+
 class Planner:
     def __init__(self, settings: MeasureSettings, quotas: Quotas) -> None:
         self._settings = settings
@@ -67,9 +72,10 @@ class Planner:
     def plan(self, facts: Facts, at: int) -> Plan:
         """`at` is when the spans ended, for the prices of that day and hour."""
         stream = self._stream(facts)
+        salt = stable_id(stream.project, stream.environment)
         if refusal := self._quotas.refusal(stream):
             row = np.zeros(CUSTOM_LABELS + len(self._settings.metrics), np.int64)
-            row[REFUSED] = 1
+            row[SALT], row[REFUSED] = salt, 1
             # A name that was refused is not stored with the rejections either.
             project = OVERFLOW if refusal == "projects" else stream.project
             environment = stream.environment if refusal == "versions" else UNSET
@@ -77,6 +83,8 @@ class Planner:
 
         rule_number, role = _first_match(conventions.ROLES, facts)
         flags = role.flags
+        if flags & LLM:
+            flags |= _first_match(conventions.EMBEDDINGS, facts)[1].flags
         if facts["name"].rpartition(" ")[2] not in self._probes:
             flags |= _first_match(conventions.REQUESTS, facts)[1].flags
         label = Label(stream, self._detail(stream.project, facts, flags, rule_number, at))
@@ -86,7 +94,6 @@ class Planner:
             else None
             for name, metric in self._settings.metrics.items()
         ]
-        salt = stable_id(stream.project, stream.environment)
         cells = [label.id, salt, flags, role.input_excludes_cache, 0]
         cells += (extra.id if extra else 0 for extra in custom)
         return Plan(
@@ -122,18 +129,17 @@ class Planner:
         # Priced by the model that answered; listed under the one asked for, as failures are.
         models = [name for key in ("response_model", "request_model") if (name := facts.get(key))]
         served, asked = (models[0], models[-1]) if models else (UNKNOWN, UNKNOWN)
-        trusted = [re.fullmatch(scope, facts["scope"]) for scope in conventions.TRUSTED_SCOPES]
+        pricing = Pricing(
+            self._settings.prices, facts.get("provider", ""), to_datetime(at), not flags & LLM
+        )
+        rates = pricing.rates(served, asked)
+        if rates is None and pricing.rates(asked, asked):
+            asked = served  # The model that lacks a price is the one to name.
         return Detail(
             operation,
             model=admitted("model", undated(asked)),
             reporter=admitted("reporter", f"{facts['scope']} {rule}"),
-            served_model=admitted("served_model", undated(served.rpartition("/")[2]).lower()),
-            trust=next((len(trusted) - rank for rank, found in enumerate(trusted) if found), 0),
-            rates=find_rates(
-                models,
-                facts.get("provider", ""),
-                to_datetime(at),
-                self._settings.prices,
-                speech=not flags & LLM,
-            ),
+            served_model=admitted("served_model", plain_name(served)),
+            trust=GUESSED if conventions.ROLES[rule].is_guess else _trust(facts["scope"]),
+            rates=rates,
         )

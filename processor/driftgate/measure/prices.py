@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from importlib import import_module
@@ -37,18 +38,35 @@ def undated(model: str) -> str:
     return _DATE.sub("", model)
 
 
-def find_rates(
-    models: list[str], provider: str, at: datetime, configured: Mapping[str, Price], *, speech: bool
-) -> Rates | None:
-    """The rates of the first of `models`, all names of one model, that has any."""
-    names = [name for model in models for name in (model, undated(model))]
-    for name in names:
-        if name in configured:
-            return _configured_rates(configured[name])
-    for name in names:
-        if model := _library_model(name, provider, speech):
-            return _library_rates(model.get_prices(at))
-    return None
+def plain_name(model: str) -> str:
+    """Without its vendor and date, on which instrumentations differ."""
+    return undated(model.rpartition("/")[2]).lower()
+
+
+@dataclass(frozen=True)
+class Pricing:
+    configured: Mapping[str, Price]
+    provider: str
+    at: datetime
+    speech: bool
+
+    def rates(self, served: str, asked: str) -> Rates | None:
+        """Those of the model that answered, which after a fallback is not the one asked for."""
+        answering, wanted = self._listed(served), self._listed(asked)
+        is_same = plain_name(served) == plain_name(asked) or answering is wanted
+        # A name that no price list knows is the user's own, for a deployment or a route.
+        for model in (served, asked) if is_same or wanted is None else (served,):
+            bare = model.rpartition("/")[2]
+            for name in (model, undated(model), bare, undated(bare)):
+                if name in self.configured:
+                    return _configured_rates(self.configured[name])
+        listed = answering or (wanted if is_same else None)
+        return listed and _library_rates(listed.get_prices(self.at))
+
+    def _listed(self, model: str) -> Any:
+        names = (model, undated(model))
+        found = (_library_model(name, self.provider, self.speech) for name in names)
+        return next(filter(None, found), None)
 
 
 def _configured_rates(price: Price) -> Rates:

@@ -16,7 +16,9 @@ CUSTOM = 16  # not a span, but one more value taken from a span
 LLM = 32
 STT = 64
 TTS = 128
+EMBEDDING = 256  # an LLM call that has no output tokens
 CALL = LLM | STT | TTS
+WORK = REQUEST | TOOL | CUSTOM | CALL  # unlike a health probe, or a step inside a request
 
 _SHARED = [
     ("fingerprint", "<i8"),
@@ -53,7 +55,7 @@ CALL_SAMPLE = np.dtype(
         ("first_token_ms", "<f4"),
         ("reported_cost", "<f4"),
         ("usage", "<f4", len(USAGE)),  # all NaN when none was reported
-        ("unused", "<u4"),  # keeps rows aligned
+        ("trace_id", "<u4"),
     ]
 )
 
@@ -70,6 +72,9 @@ class Rows:
 
     def spans(self) -> int:
         return len(self) - int(np.count_nonzero(self.samples["flags"] & CUSTOM))
+
+    def fingerprints(self) -> Array:
+        return np.concatenate((self.samples["fingerprint"], self.calls["fingerprint"]))
 
     @staticmethod
     def decode(samples: Sequence[bytes], calls: Sequence[bytes]) -> "Rows":

@@ -8,7 +8,7 @@ import threading
 from functools import partial
 from typing import Any
 
-from grpc._cython import cygrpc  # type: ignore[import-not-found]
+import grpc._cython.cygrpc as cygrpc
 
 from driftgate.errors import DriftgateError, MalformedError, UnavailableError
 from driftgate.otlp.compression import MAX_REQUEST_BYTES

@@ -74,7 +74,7 @@ def _may_overlap(traffic: Traffic, stretch: Stretch, selection: Selection, pinne
 
 def _why_stale(traffic: Traffic, stretch: Stretch, selection: Selection, now: int) -> str | None:
     """A dead exporter must not pass on old traffic, unless that is what the user asked for."""
-    last = traffic.last_span
+    last = traffic.last_work
     if has_time_flag(selection) or named_version(selection):
         return None
     if last is None or now - last < LONGEST_SILENCE:

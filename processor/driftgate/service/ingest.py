@@ -10,7 +10,7 @@ from driftgate.config import Settings
 from driftgate.measure.measurer import Batch, Measurer
 from driftgate.measure.quotas import InUse, Quotas
 from driftgate.measure.seen import Seen
-from driftgate.store import journal, labels, rejections
+from driftgate.store import journal, labels, receipts, rejections
 from driftgate.store.database import Database
 
 RECEIPTS_KEPT = 15 * MINUTE
@@ -60,24 +60,26 @@ class Ingest:
         expires = now + (self._settings.retention + 2 * DAY if saved else RECEIPTS_KEPT)
         self._save_labels(batches, now)
         count = sum([len(batch.rows) for batch in batches])
-        parts, receipts, rejecting = [], [], []
+        parts, answers, rejecting = [], [], []
         with (
             self._committing,
             self._seen.admitting(now, count) as admission,
             self._database.append() as appender,
         ):
             for batch in batches:
-                rows, repeated = admission.unseen(batch.rows), batch.accepted
-                if not batch.accepted or journal.is_first_receipt(appender, batch.digest, expires):
-                    rejecting += [batch] if batch.rejected else []
-                    parts.append(rows)
-                    repeated = 0 if rows is batch.rows else batch.accepted - rows.spans()
-                receipts.append(Receipt(batch.accepted, _by_reason(batch), repeated))
+                rows = admission.unseen(batch.rows)
+                if batch.accepted and not receipts.is_first(appender, batch, expires):
+                    rows = receipts.uncounted(appender, batch, rows, expires)
+                elif batch.rejected:
+                    rejecting.append(batch)
+                parts.append(rows)
+                repeated = 0 if rows is batch.rows else batch.accepted - rows.spans()
+                answers.append(Receipt(batch.accepted, _by_reason(batch), repeated))
             size = journal.append(appender, parts, now)
         self._on_append(size)
         if rejecting:
             self._count_rejections(rejecting, now)
-        return receipts
+        return answers
 
     def _save_labels(self, batches: Sequence[Batch], now: int) -> None:
         """Ahead of the rows that name them."""

@@ -26,6 +26,10 @@ class Activity:
     version: str
     first: int
     last: int
+    """When it was at work. Health probes show only that a version has started, so one that sent
+    nothing else counts as of its first span ever."""
+    works: bool
+    last_span: int
     spans: int
 
 
@@ -50,14 +54,12 @@ class Reading:
         """Each stream that has spans in the window."""
         by_stream: dict[Stream, list[Bucket]] = defaultdict(list)
         for bucket in self._roots(project):
-            if bucket.last >= start and bucket.first < end:
-                by_stream[bucket.stream].append(bucket)
+            by_stream[bucket.stream].append(bucket)
         found = []
         for stream, roots in by_stream.items():
-            if inside := cover(roots, start, end, self._buckets.children).inside:
-                first, last = min(b.first for b in inside), max(b.last for b in inside)
-                names = stream.project, stream.environment, stream.version
-                found.append(Activity(*names, first, last, sum(b.spans for b in inside)))
+            touching = [bucket for bucket in roots if bucket.last >= start and bucket.first < end]
+            if inside := cover(touching, start, end, self._buckets.children).inside:
+                found.append(_activity(stream, inside, roots))
         return found
 
     def tallies(
@@ -97,3 +99,13 @@ class Reading:
         if project is None:
             return [bucket for roots in known.values() for bucket in roots]
         return known.get(project, [])
+
+
+def _activity(stream: Stream, inside: list[Bucket], ever: list[Bucket]) -> Activity:
+    first, last = min(b.first_work for b in inside), max(b.last_work for b in inside)
+    works = first <= last
+    if not works:
+        first = last = min(bucket.first for bucket in ever)
+    names = stream.project, stream.environment, stream.version
+    spans = sum(bucket.spans for bucket in inside)
+    return Activity(*names, first, last, works, max(bucket.last for bucket in inside), spans)

@@ -45,7 +45,7 @@ def choose_scope(
 
 def list_projects(reading: Reading, records: list[Revision]) -> list[Project]:
     activity: dict[Scope, list[Activity]] = defaultdict(list)
-    for each in sorted(reading.activity(None), key=lambda each: -each.last):
+    for each in sorted(reading.activity(None), key=lambda each: -each.last_span):
         activity[Scope(each.project, each.environment)].append(each)
     rejected: dict[Scope, dict[str, int]] = defaultdict(dict)
     for rejection in reading.rejections(None):
@@ -57,7 +57,7 @@ def list_projects(reading: Reading, records: list[Revision]) -> list[Project]:
             project=scope.project,
             environment=scope.stated_environment,
             spans=sum(each.spans for each in activity[scope]),
-            last_span_at=to_datetime(activity[scope][0].last) if activity[scope] else None,
+            last_span_at=to_datetime(activity[scope][0].last_span) if activity[scope] else None,
             service_versions=[each.version for each in activity[scope]],
             rejected=rejected[scope],
             pinned_at=pinned.get(scope),

@@ -87,7 +87,7 @@ def next_second(instant: int) -> int:
 
 def open_end(now: int, activity: Sequence[Activity]) -> int:
     """After all that was acknowledged, even by a replica whose clock runs ahead of this one."""
-    return next_second(max([now, *(each.last for each in activity)]))
+    return next_second(max([now, *(each.last_span for each in activity)]))
 
 
 def resolve_stretch(

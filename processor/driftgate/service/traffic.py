@@ -25,7 +25,11 @@ class Traffic:
 
     @property
     def last_span(self) -> int | None:
-        return max((each.last for each in self.ever), default=None)
+        return max((each.last_span for each in self.ever), default=None)
+
+    @property
+    def last_work(self) -> int | None:
+        return max((each.last for each in self.ever if each.works), default=None)
 
     def during(self, stretch: Stretch) -> list[Activity]:
         return self._own(self._project_activity(stretch))

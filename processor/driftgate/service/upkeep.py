@@ -8,11 +8,11 @@ from functools import partial
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND, Clock
 from driftgate.config import Settings
 from driftgate.service.ingest import RECEIPTS_KEPT
-from driftgate.store import journal, labels, rejections
+from driftgate.store import journal, labels, receipts, rejections
 from driftgate.store.buckets import Buckets
 from driftgate.store.database import Database
 from driftgate.windows.fold import Unfolded, merge_into, widen
-from driftgate.windows.tiers import Bucket, cover
+from driftgate.windows.tiers import cover
 
 STEP_BYTES = 8 << 20
 """How much one transaction takes on. It bounds memory, and how long others wait to write."""
@@ -40,6 +40,7 @@ class Upkeep:
             Buckets(connection).expire_children(now)
             if now >= self._forget_at:
                 journal.expire(connection, now)
+                receipts.expire(connection, now)
                 self._forget_at = now + MINUTE
             # Unfolded rows need their labels, however old they are.
             if now >= self._expire_at and (journal.backlog(connection).oldest or now) > now - HOUR:
@@ -79,7 +80,7 @@ class Upkeep:
             merged = list(due)
             for root in buckets.roots_at_level(level, {parent.stream.id for parent in parents}):
                 if (number := vacant.pop((root.stream, root.start, root.end), None)) is not None:
-                    _absorb(parents[number], root)
+                    parents[number].absorb(root)
                     merged.append(root)
                     parent_of.append(number)
             buckets.load(merged)
@@ -87,11 +88,6 @@ class Upkeep:
             buckets.add_roots(parents)
             buckets.set_parents(moves)
         return True
-
-
-def _absorb(parent: Bucket, root: Bucket) -> None:
-    parent.id, parent.spans = root.id, parent.spans + root.spans
-    parent.first, parent.last = min(parent.first, root.first), max(parent.last, root.last)
 
 
 def mark_end(database: Database, project: str, environment: str, instant: int) -> int:

@@ -1,9 +1,12 @@
 """Inserts on the driver's own cursor. Through SQLAlchemy, a commit costs more than its scan."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
-from sqlalchemy import Dialect, Engine, Table
+from sqlalchemy import Dialect, Engine, Table, Update
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
 
 
 def upsert(dialect: Dialect, table: Table) -> sqlite.Insert | postgresql.Insert:
@@ -16,21 +19,30 @@ class Appender:
         self._dialect = engine.dialect
         self._connection = engine.raw_connection()
         self._cursor = self._connection.cursor()
-        self._statements: dict[Table, str] = {}
+        self._compiled: dict[Table | Update, SQLCompiler] = {}
 
     def begin(self) -> None:
         if self._dialect.name == "sqlite":
             self._cursor.execute("BEGIN IMMEDIATE")
 
     def insert(self, table: Table, **row: object) -> bool:
-        """Returns whether the row's key was new. Give the same columns each time, in order."""
-        if table not in self._statements:
-            statement = upsert(self._dialect, table).on_conflict_do_nothing()
-            compiled = statement.inline().compile(dialect=self._dialect, column_keys=list(row))
-            self._statements[table] = str(compiled)
-        values = list(row.values()) if self._dialect.positional else row
-        self._cursor.execute(self._statements[table], values)
+        """Returns whether the row's key was new. Give the same columns each time."""
+        if table not in self._compiled:
+            statement = upsert(self._dialect, table).on_conflict_do_nothing().inline()
+            self._compiled[table] = statement.compile(dialect=self._dialect, column_keys=list(row))
+        self._execute(self._compiled[table], row)
         return self._cursor.rowcount == 1
+
+    def update(self, statement: Update, **values: object) -> Sequence[Any]:
+        """Runs a statement that changes one row, and returns what it returns."""
+        if statement not in self._compiled:
+            self._compiled[statement] = statement.compile(dialect=self._dialect, column_keys=[])
+        self._execute(self._compiled[statement], values)
+        return tuple(self._cursor.fetchall()[0])
+
+    def _execute(self, compiled: SQLCompiler, values: dict[str, object]) -> None:
+        order = compiled.positiontup
+        self._cursor.execute(compiled.string, [values[key] for key in order] if order else values)
 
     def commit(self) -> None:
         self._connection.commit()

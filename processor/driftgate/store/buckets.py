@@ -15,7 +15,8 @@ from driftgate.windows.tiers import Bucket, Marks
 ROOT = 0
 """The parent of a bucket that has none."""
 
-_FIELDS = ("level", "period_start", "period_end", "first_span", "last_span", "spans")
+_EXTENT = ("first_span", "last_span", "spans", "first_work", "last_work")
+_FIELDS = ("level", "period_start", "period_end", *_EXTENT)
 _QUERY = select(
     buckets.c.parent, buckets.c.stream, *STREAM_COLUMNS, *buckets.c[_FIELDS], buckets.c.id
 ).join_from(buckets, streams, buckets.c.stream == streams.c.id)
@@ -88,7 +89,7 @@ class Buckets:
         for number, bucket in enumerate(new, highest + 1):
             assert bucket.content
             bucket.id = bucket.id or number
-            values = bucket.level, bucket.start, bucket.end, bucket.first, bucket.last, bucket.spans
+            values = bucket.level, bucket.start, bucket.end, *bucket.extent
             place = {"parent": ROOT, "stream": bucket.stream.id, "due": bucket.rolls_up_at()}
             rows.append({"id": bucket.id, **place, **dict(zip(_FIELDS, values, strict=True))})
             cells, centroids = bucket.content

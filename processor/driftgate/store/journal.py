@@ -11,7 +11,7 @@ from driftgate.measure.seen import REMEMBERED_FOR, REMEMBERED_SPANS
 from driftgate.otlp.kernel import Array
 from driftgate.store.appender import Appender
 from driftgate.store.database import in_chunks
-from driftgate.store.schema import fingerprints, journal, receipts
+from driftgate.store.schema import fingerprints, journal
 
 _WAITING = 0
 """The id of the entry that holds calls which wait for their copies."""
@@ -37,11 +37,6 @@ class Claim:
     received: int
     next_received: int | None
     """When the first entry that was left behind arrived."""
-
-
-def is_first_receipt(appender: Appender, digest: int, expires: int) -> bool:
-    """Record a request. Returns whether no process had recorded it before."""
-    return appender.insert(receipts, digest=digest, expires=expires)
 
 
 def append(appender: Appender, parts: Sequence[Rows], now: int) -> int:
@@ -117,11 +112,8 @@ def recent_fingerprints(connection: Connection) -> Iterator[Array]:
     for entry in connection.scalars(select(fingerprints.c.id).order_by(fingerprints.c.id)).all():
         packed = connection.scalar(select(fingerprints.c.packed).where(fingerprints.c.id == entry))
         yield np.frombuffer(packed, "<i8")
-    rows = read(connection)
-    yield rows.samples["fingerprint"]
-    yield rows.calls["fingerprint"]
+    yield read(connection).fingerprints()
 
 
 def expire(connection: Connection, now: int) -> None:
-    connection.execute(delete(receipts).where(receipts.c.expires < now))
     connection.execute(delete(fingerprints).where(fingerprints.c.received < now - REMEMBERED_FOR))

@@ -34,6 +34,7 @@ receipts = Table(
     metadata,
     Column("digest", _Key, primary_key=True, autoincrement=False),
     Column("expires", BigInteger, nullable=False),
+    Column("partial", LargeBinary),
 )
 
 fingerprints = Table(
@@ -77,6 +78,8 @@ buckets = Table(
     Column("first_span", BigInteger, nullable=False),
     Column("last_span", BigInteger, nullable=False),
     Column("spans", BigInteger, nullable=False),
+    Column("first_work", BigInteger, nullable=False),
+    Column("last_work", BigInteger, nullable=False),
     Index("ix_buckets_family", "parent", "stream"),
 )
 

@@ -34,15 +34,20 @@ from driftgate.windows.usage import make_totals, make_usage, spend
 SIGNIFICANT_DIGITS = 6
 """Far finer than a sketch's error, and short enough to read in a diff."""
 _SPREAD_DIGITS = 4
+_MOST_ALIKE = 10
+_LEAST_EVIDENCE = 20
+"""So that a batch job under one root span is not a single sample."""
 
 
 def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
-    overall, totals, breakdown = tallies.overall, make_totals(tallies), _breakdown(tallies)
+    overall, totals = tallies.overall, make_totals(tallies)
+    breakdown = _breakdown(tallies, totals.requests)
+    built_in = _built_in(overall, totals.unpriced_models, totals.requests)
     custom = {key: metric for key in sorted(overall) if (metric := metric_of_measure(key))}
     return Figures(
         source=source,
         window=window,
-        metrics=_built_in(overall, totals.unpriced_models) | _user_defined(overall, custom),
+        metrics=built_in | _user_defined(overall, custom, totals.requests),
         totals=totals,
         breakdown=breakdown,
         sketches={
@@ -71,11 +76,11 @@ def _notes(spans: Tally, breakdown: Sequence[Row], unpriced: Sequence[str]) -> l
     return notes
 
 
-def _breakdown(tallies: Tallies) -> list[Row]:
+def _breakdown(tallies: Tallies, requests: int) -> list[Row]:
     """In order of name, so that a row keeps its place from one baseline to the next."""
     rows = []
     for (dimension, name), by_measure in sorted(tallies.rows.items()):
-        metrics = _built_in(by_measure, [name])
+        metrics = _built_in(by_measure, [name], requests)
         usage = (
             make_usage(by_measure, tallies.rates.get(name, ())) if dimension == "model" else None
         )
@@ -98,23 +103,27 @@ def _breakdown(tallies: Tallies) -> list[Row]:
     return rows
 
 
-def _built_in(by_measure: Mapping[str, Tally], unpriced: Sequence[str]) -> dict[str, Figure]:
+def _built_in(
+    by_measure: Mapping[str, Tally], unpriced: Sequence[str], requests: int
+) -> dict[str, Figure]:
     figures = {}
     for name, metric in METRICS.items():
         tally = by_measure.get(metric.measure, NOTHING)
         if not tally.eligible:
             continue
         if not isinstance(metric.statistic, Spend):
-            figures[name] = _figure(metric, tally)
+            figures[name] = _figure(metric, tally, requests)
         elif (per := by_measure.get(metric.statistic.per, NOTHING)).eligible:
-            figures[name] = _cost(by_measure, tally, per, unpriced)
+            figures[name] = _cost(by_measure, tally, per, unpriced, requests)
     return figures
 
 
-def _user_defined(overall: Mapping[str, Tally], custom: Mapping[str, Metric]) -> dict[str, Figure]:
+def _user_defined(
+    overall: Mapping[str, Tally], custom: Mapping[str, Metric], requests: int
+) -> dict[str, Figure]:
     figures: dict[str, Figure] = {}
     for measure, metric in custom.items():
-        figure = _figure(metric, overall[measure])
+        figure = _figure(metric, overall[measure], requests)
         if metric.name in figures:
             reason = "its definition changed within the window; start later, with --since"
             figure = replace(ABSENT, reason=reason)
@@ -122,7 +131,7 @@ def _user_defined(overall: Mapping[str, Tally], custom: Mapping[str, Metric]) ->
     return figures
 
 
-def _figure(metric: Metric, tally: Tally) -> Figure:
+def _figure(metric: Metric, tally: Tally, requests: int) -> Figure:
     if tally.count == 0:
         return _unreported(tally)
     if not isinstance(metric.statistic, Quantile):
@@ -135,13 +144,17 @@ def _figure(metric: Metric, tally: Tally) -> Figure:
         value=_rounded(value),
         samples=tally.count,
         eligible=tally.eligible,
-        effective=_unless_all(_effective(tally), tally.count),
+        effective=_unless_all(_independent(tally, requests), tally.count),
         deviation=_root(_variance(tally)) if isinstance(metric.statistic, Mean) else None,
     )
 
 
 def _cost(
-    by_measure: Mapping[str, Tally], calls: Tally, per: Tally, unpriced: Sequence[str]
+    by_measure: Mapping[str, Tally],
+    calls: Tally,
+    per: Tally,
+    unpriced: Sequence[str],
+    requests: int,
 ) -> Figure:
     if by_measure.get("unpriced", NOTHING).count:
         return replace(_unreported(calls), reason=f"no price for {listed(unpriced, 3)}")
@@ -150,7 +163,9 @@ def _cost(
     # A thousand requests that made three calls are three samples of cost.
     samples = min(calls.count, per.count)
     value = spend(by_measure) / per.weight
-    effective = min(_effective(calls), _effective(per))
+    effective = (
+        _independent(calls, requests) if per is calls else min(_effective(calls), _effective(per))
+    )
     # The calls of one request may all be dear together, so more of them earn no credit.
     variance = _variance(calls) + by_measure.get("failed_cost", NOTHING).squares / calls.weight
     variance *= (calls.weight / per.weight) ** 2
@@ -158,11 +173,13 @@ def _cost(
     # number a request is taken to be geometric, as from an agent that loops until it is done.
     if calls.count % per.count:
         variance += value**2 * effective * (1 / _effective(calls) + 1 / _effective(per))
+    # A call that left out its input or its output costs too little: it lowers coverage.
+    whole = calls.count - by_measure.get("half_priced", NOTHING).count
     return Figure(
         value=_rounded(value),
         samples=samples,
         eligible=calls.eligible,
-        reported=None if per is calls else calls.count,
+        reported=None if per is calls and whole == samples else whole,
         effective=_unless_all(effective, samples),
         deviation=_root(variance),
     )
@@ -170,6 +187,13 @@ def _cost(
 
 def _effective(tally: Tally) -> float:
     return tally.weight**2 / tally.weight_squares
+
+
+def _independent(tally: Tally, requests: int) -> float:
+    """The calls of one request share a prompt and a moment, so they count as one sample."""
+    alike = min(max(tally.count / requests, 1), _MOST_ALIKE) if requests else 1
+    effective = _effective(tally)
+    return max(effective / alike, min(effective, _LEAST_EVIDENCE))
 
 
 def _unless_all(effective: float, samples: int) -> float | None:

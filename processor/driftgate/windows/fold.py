@@ -9,8 +9,8 @@ from driftgate.clock import SECOND
 from driftgate.measure.copies import Copies
 from driftgate.measure.costs import call_costs
 from driftgate.measure.labels import Label, Stream
-from driftgate.measure.rows import CUSTOM, FAILED, USAGE, Rows, take
-from driftgate.otlp.kernel import Array, kernel
+from driftgate.measure.rows import CUSTOM, EMBEDDING, FAILED, USAGE, WORK, Rows, take
+from driftgate.otlp.kernel import Array, inlined, kernel
 from driftgate.windows.cells import CELL, Cells, tally
 from driftgate.windows.grouping import distinct, numbered
 from driftgate.windows.measures import MEASURES
@@ -52,6 +52,9 @@ class Labelled:
             return np.ones(len(rows))
         if name == "failed":
             return np.asarray(rows["flags"] & FAILED, np.float64)
+        if name in ("input", "output"):  # No call is free of either, so 0 means unreported.
+            tokens = rows["usage"][:, USAGE.index(name)].astype(np.float64)
+            return np.where(tokens == 0, np.nan, tokens)
         if name in USAGE:
             return rows["usage"][:, USAGE.index(name)].astype(np.float64)
         if name == "cost":
@@ -60,6 +63,10 @@ class Labelled:
             return np.where(self._costs == rows["reported_cost"], self._costs, np.nan)
         if name == "failed_cost":
             return np.where(rows["flags"] & FAILED, self._costs, np.nan)
+        if name == "half_priced":
+            lacks_output = np.isnan(self.column("output")) & (rows["flags"] & EMBEDDING == 0)
+            from_rates = ~np.isnan(self._costs) & (self._costs != rows["reported_cost"])
+            return np.where(from_rates & (lacks_output | np.isnan(self.column("input"))), 1, np.nan)
         if name == "unpriced":
             return np.where(np.isnan(self._costs) & ~np.isnan(rows["usage"][:, 0]), 1.0, np.nan)
         return rows[name].astype(np.float64)
@@ -112,20 +119,31 @@ def _hold_newest(young: Array, stream_of: Array, group: Array, quotas: Array, he
             held[group[call]] = True
 
 
+def _no_extents(groups: int) -> Array:
+    """A row for each group, in the order of `Bucket.extent`."""
+    return np.tile(np.array([FOREVER, 0, 0, FOREVER, 0]), (groups, 1))
+
+
+@inlined
+def _extend(extent: Array, first: int, last: int, spans: int, began: int, ended: int) -> None:
+    extent[0], extent[1] = min(extent[0], first), max(extent[1], last)
+    extent[2] += spans
+    extent[3], extent[4] = min(extent[3], began), max(extent[4], ended)
+
+
 @kernel
-def _extend(extents: Array, group: Array, first: Array, last: Array, spans: Array) -> None:
+def _extend_by_rows(extents: Array, group: Array, rows: Array) -> None:
+    for row in range(len(group)):
+        end, flags = rows[row]["end"], rows[row]["flags"]
+        began, ended = (end, end) if flags & WORK else (FOREVER, 0)
+        _extend(extents[group[row]], end, end, flags & CUSTOM == 0, began, ended)
+
+
+@kernel
+def _extend_by_extents(extents: Array, group: Array, parts: Array) -> None:
     for item in range(len(group)):
-        extent = extents[group[item]]
-        extent[0] = min(extent[0], first[item])
-        extent[1] = max(extent[1], last[item])
-        extent[2] += spans[item]
-
-
-def _extents(group: Array, groups: int, first: Array, last: Array, spans: Array) -> Array:
-    """Each group's first and last instant, and its number of spans."""
-    extents = np.tile(np.array([FOREVER, 0, 0]), (groups, 1))
-    _extend(extents, group, *(np.ascontiguousarray(a, np.int64) for a in (first, last, spans)))
-    return extents
+        first, last, spans, began, ended = parts[item]
+        _extend(extents[group[item]], first, last, spans, began, ended)
 
 
 def _buckets(
@@ -135,7 +153,8 @@ def _buckets(
     stream_of, distinct_streams = numbered(streams)
     starts, ends = periods(extents[:, 0], levels, stream_of, distinct_streams, marks)
     bucket_of, examples = distinct(starts, stream_of << 8 | levels)
-    totals = _extents(bucket_of, len(examples), *extents.T)
+    totals = _no_extents(len(examples))
+    _extend_by_extents(totals, bucket_of, extents)
     fields = np.column_stack([levels[examples], starts[examples], ends[examples], totals])
     pairs = zip(examples.tolist(), fields.tolist(), strict=True)
     return bucket_of, [Bucket(streams[example], *rest) for example, rest in pairs]
@@ -152,10 +171,10 @@ def _leaves(parts: Sequence[Labelled], now: int, marks: Marks) -> list[Bucket]:
     extents, seconds_of_rows = [], []
     for part in parts:
         stream_of_label, distinct_streams = numbered([label.stream for label in part.labels])
-        stream_of, ends = stream_of_label[part.index], np.ascontiguousarray(part.rows["end"])
-        second_of, examples = distinct(ends // SECOND, stream_of)
-        spans = part.rows["flags"] & CUSTOM == 0
-        extents.append(_extents(second_of, len(examples), ends, ends, spans))
+        stream_of = stream_of_label[part.index]
+        second_of, examples = distinct(part.rows["end"] // SECOND, stream_of)
+        extents.append(_no_extents(len(examples)))
+        _extend_by_rows(extents[-1], second_of, part.rows)
         seconds_of_rows.append(second_of + len(streams))
         streams += [distinct_streams[number] for number in stream_of[examples].tolist()]
     extent = np.concatenate(extents)
@@ -184,7 +203,7 @@ def cells_of(buckets: Sequence[Bucket]) -> Cells:
 
 def widen(buckets: Sequence[Bucket], level: int, marks: Marks) -> tuple[list[int], list[Bucket]]:
     """The buckets of `level` that hold these, as yet without content; and which holds each."""
-    extents = np.array([(bucket.first, bucket.last, bucket.spans) for bucket in buckets])
+    extents = np.array([bucket.extent for bucket in buckets])
     streams = [bucket.stream for bucket in buckets]
     parent_of, parents = _buckets(streams, extents, np.full(len(buckets), level), marks)
     return parent_of.tolist(), parents

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 
 from driftgate.documents.figures import Dimension
-from driftgate.measure.rows import CALL, CUSTOM, FAILED, LLM, REQUEST, STT, TOOL, TTS, TURN
+from driftgate.measure.rows import (
+    CALL,
+    CUSTOM,
+    EMBEDDING,
+    FAILED,
+    LLM,
+    REQUEST,
+    STT,
+    TOOL,
+    TTS,
+    TURN,
+)
 
 EVERY_ROW = 0
 
@@ -39,7 +50,7 @@ MEASURES = (
     Measure(9, "tts_ttfb", "model", "first_token_ms", TTS, sketched=True),
     Measure(10, "stt_ttfb", "model", "first_token_ms", STT, sketched=True),
     Measure(11, "input_tokens", "model", "input", LLM),
-    Measure(12, "output_tokens", "model", "output", LLM),
+    Measure(12, "output_tokens", "model", "output", LLM, unless=FAILED | EMBEDDING),
     Measure(13, "cached_tokens", "model", "cache_read", LLM),
     Measure(14, "cache_write_tokens", "model", "cache_write", LLM),
     COST,
@@ -49,6 +60,7 @@ MEASURES = (
     Measure(19, "stt_failed", "model", "failed", STT, unless=0),
     Measure(20, "tts_failed", "model", "failed", TTS, unless=0),
     USER_DEFINED,
+    Measure(22, "half_priced", "model", "half_priced", LLM),
 )
 
 BY_CODE = {measure.code: measure for measure in MEASURES}

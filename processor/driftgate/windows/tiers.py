@@ -21,7 +21,8 @@ WIDTHS = (SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
 TOP = len(WIDTHS) - 1
 
 # How long a child is kept after its end: the promised span of exact edges, and a parent's width.
-_KEPT = {0: 16 * MINUTE, 1: 16 * MINUTE, 2: 6 * HOUR + 10 * MINUTE, 3: 7 * HOUR}
+# A late span that went straight into an hour's bucket must not blur an edge 6 hours old.
+_KEPT = {0: 16 * MINUTE, 1: 16 * MINUTE, 2: 7 * HOUR + 10 * MINUTE, 3: 8 * HOUR}
 _LEAF_LEVELS, _LEAF_AGES = np.array([0, 2, 4]), np.array([_KEPT[0], _KEPT[2]])
 _STRAGGLERS = 20 * SECOND
 
@@ -40,9 +41,23 @@ class Bucket:
     first: int
     last: int
     spans: int
+    first_work: int
+    last_work: int
+    """As `first` and `last`, of the spans that some metric reads. FOREVER and 0 if none."""
     id: int | None = None
     content: tuple[bytes, bytes] | None = None
     """Its cells and centroids, if they are at hand."""
+
+    @property
+    def extent(self) -> tuple[int, int, int, int, int]:
+        return self.first, self.last, self.spans, self.first_work, self.last_work
+
+    def absorb(self, other: "Bucket") -> None:
+        """Take the place of a bucket of the same period."""
+        self.id, self.spans = other.id, self.spans + other.spans
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+        self.first_work = min(self.first_work, other.first_work)
+        self.last_work = max(self.last_work, other.last_work)
 
     def straddles(self, edge: int) -> bool:
         return self.first < edge <= self.last

@@ -26,7 +26,12 @@ def upgrade() -> None:
         *_required(number, "received"),
         *_required(blob, "samples", "calls"),
     )
-    op.create_table("receipts", _key("digest", serial=False), *_required(number, "expires"))
+    op.create_table(
+        "receipts",
+        _key("digest", serial=False),
+        *_required(number, "expires"),
+        sa.Column("partial", blob),
+    )
     op.create_table(
         "fingerprints",
         _key("id", serial=True),
@@ -54,6 +59,7 @@ def upgrade() -> None:
         sa.Column("due", number),
         *_required(sa.Integer, "level"),
         *_required(number, "period_start", "period_end", "first_span", "last_span", "spans"),
+        *_required(number, "first_work", "last_work"),
     )
     op.create_index("ix_buckets_due", "buckets", ["due"])
     op.create_index("ix_buckets_family", "buckets", ["parent", "stream"])
