@@ -73,6 +73,12 @@ class Records:
     def for_check(self, project: str | None, environment: str | None) -> Baseline:
         return self._owned(*self._find(project, environment, None))
 
+    def checkable(self, current: Revision) -> Baseline:
+        """The baseline of one of the `current` records."""
+        record = self._baselines.load(_scope_of(current), current.revision)
+        assert record
+        return self._owned(_scope_of(current), record)
+
     def export(self, project: str, environment: str | None, revision: int | None) -> Baseline:
         return self._readdressed(*self._find(project, environment, revision))
 

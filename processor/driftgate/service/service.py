@@ -41,6 +41,7 @@ from driftgate.service.selection import (
 )
 from driftgate.service.traffic import Traffic
 from driftgate.service.upkeep import mark_end
+from driftgate.service.verdicts import Standing, judge
 from driftgate.store.baselines import Scope
 from driftgate.store.database import Database
 
@@ -134,6 +135,17 @@ class Service:
             self._resolve_policy("", options.tolerances, options.min_samples, figures=pinned)
             code = refusal.exit_code
             return CheckResult(verdict=VERDICTS[code], exit_code=code, summary=str(refusal))
+
+    def verdicts(self) -> list[Standing]:
+        """Of every scope whose record gates a metric."""
+        now = self._clock.now()
+        with self._database.read() as connection:
+            records, reading = Records(connection, self._address, now), Reading(connection, now)
+            return [
+                judge(record, records, reading, self._resolve_policy, now)
+                for record in records.current()
+                if record.gated_metrics
+            ]
 
     def calibrate(self, selection: Selection, window: str | None) -> Calibration:
         now = self._clock.now()

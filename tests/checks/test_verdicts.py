@@ -1,0 +1,27 @@
+"""The verdicts of all scopes at once."""
+
+
+def standings(service):
+    return {each.record.project: each.result for each in service.verdicts()}
+
+
+def test_each_pinned_scope_gets_the_verdict_of_its_own_check(shop, service):
+    for project in ("steady", "slower", "quiet", "canary"):
+        shop.send(project=project)
+        shop.pin(project)
+    shop.send(project="never pinned")
+    shop.send(project="steady")
+    shop.send(project="slower", ms=200.0)
+    for version in ("2", "1", "2"):
+        shop.send(project="canary", version=version)
+
+    results = standings(service)
+
+    assert {project: result.verdict for project, result in results.items()} == {
+        "steady": "pass",
+        "slower": "drift",
+        "quiet": "inconclusive",
+        "canary": "error",
+    }
+    assert results["slower"].findings == shop.check(project="slower").findings
+    assert "Several service versions" in results["canary"].summary
