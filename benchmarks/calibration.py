@@ -16,12 +16,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import yaml
 
+from benchmarks.study.series import RECORDINGS
 from driftgate.clock import MINUTE, SECOND, to_datetime
 from driftgate.config import Settings
 from driftgate.documents.baseline import Baseline
@@ -35,8 +35,10 @@ from tests.support.calls import FIRST_TOKEN, call
 from tests.support.clock import NOON, FakeClock
 from tests.support.spans import request, span
 
-SERIES = Path(__file__).parents[2] / "shared/data/series"
 RISES = (10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 100, 125, 150, 200, 300, 500)
+COLUMNS = (
+    "Series", "Window", "Checks", "Default", "Calibrated", "Older pin", "Default catches", "Catches"
+)  # fmt: skip
 CAUGHT = 0.9
 OLDER_PIN = 5
 """Windows between the pin and the check, for the column of that name."""
@@ -69,7 +71,7 @@ def timed_request(end, row, factor):
 
 
 def published(name: str, make: Callable) -> Series:
-    with (SERIES / name).open(newline="") as file:
+    with (RECORDINGS / name).open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if row.get("phase") != "fault"]
     return Series(rows, make)
 
@@ -197,11 +199,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10, help="runs of each synthetic series")
     seeds = range(parser.parse_args().seeds)
-    print(
-        "| Series | Window | Checks | Default | Calibrated | Older pin | Default catches | Catches |"
-    )
-    print("|---|---|---|---|---|---|---|---|")
-    if SERIES.exists():
+    print("|", " | ".join(COLUMNS), "|")
+    print("|---" * len(COLUMNS) + "|")
+    if RECORDINGS.exists():
         report("Azure", [published("azure_llm_conv.csv", tokens_call)], (1, 2, 3))
         report("vLLM", [published("vllm_llama3_70b_short.csv", timed_call)], (1, 3))
         report("Nezha", [published("nezha_online_boutique.csv", timed_request)], (1,))

@@ -232,7 +232,7 @@ def test_the_margin_covers_the_unseen_tail(windows):
     assert 0.003 < exceeded < 0.025
 
 
-@pytest.mark.skipif(not study.SERIES.exists(), reason="the published series are absent")
+@pytest.mark.skipif(not study.RECORDINGS.exists(), reason="the published series are absent")
 def test_the_first_half_of_real_traffic_calibrates_the_second():
     with study.stored(study.published("azure_llm_conv.csv", study.tokens_call)) as store:
         calibrated = store.calibrated(3)
