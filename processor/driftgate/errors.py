@@ -14,6 +14,11 @@ class UnavailableError(DriftgateError):
     http_status = 503
 
 
+class OverloadedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("driftgate is overloaded.")
+
+
 class MalformedError(DriftgateError):
     """Bytes that are not what they claim to be: a retry cannot help."""
 

@@ -5,17 +5,22 @@ work on it. The layer beneath is private to grpcio, so pyproject.toml pins the t
 """
 
 import threading
+import time
+from collections import deque
 from functools import partial
 from typing import Any
 
 import grpc._cython.cygrpc as cygrpc
 
-from driftgate.errors import DriftgateError, MalformedError, UnavailableError
-from driftgate.otlp.compression import MAX_REQUEST_BYTES
+from driftgate.errors import DriftgateError, MalformedError, OverloadedError
+from driftgate.otlp.compression import MAX_REQUEST_BYTES, inflate
 from driftgate.server.intake import Export, Intake, Outcome
 from driftgate.server.receiving import RETRY_INFO, Refusal, response_to
 
 MAX_OPEN_CALLS = 256
+MAX_READING = 16
+"""grpcio holds a message whole before we learn its size. Other calls wait, under flow control."""
+STALLED_SECONDS = 10
 
 _METHOD = b"/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _OPTIONS = (
@@ -23,9 +28,16 @@ _OPTIONS = (
     # Otherwise a second server binds the same port, and takes some of the traffic.
     (b"grpc.so_reuseport", 0),
     (b"grpc.enable_channelz", 0),
+    # We inflate: faster than grpcio does, one message at a time, and no further than the limit.
+    (b"grpc.per_message_decompression", 0),
     # So that the calls of a sender which vanished do not stay open.
     (b"grpc.keepalive_time_ms", 60_000),
 )
+# grpcio does not say which messages are compressed, but no request begins as these do.
+_DECODERS = {
+    b"\x1f": partial(inflate, encoding="gzip"),
+    b"\x78": partial(inflate, encoding="deflate"),
+}
 _ACCEPTING = 8
 # An event's tag is one of these, or else the call whose message has been read.
 _ARRIVED, _ANSWERED, _SHUT_DOWN = object(), object(), object()
@@ -45,6 +57,8 @@ class GrpcReceiver:
         if not self.port:
             raise DriftgateError(f"Cannot listen for OTLP/gRPC on {address}.")
         self._accepting = self._open_calls = 0
+        self._unread: deque[Any] = deque()
+        self._reading_since: dict[Any, float] = {}
         self._closed = False
         self._closing = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="grpc", daemon=True)
@@ -89,22 +103,42 @@ class GrpcReceiver:
             self._accept()
             if event.success:
                 self._open_calls += 1
-                self._read(event)
+                self._admit(event)
         elif tag is not _SHUT_DOWN:
+            del self._reading_since[tag]
             if (body := event.batch_operations[0].message()) is None:
                 _answer(tag, MalformedError("The call holds no request."))
             else:
-                self._intake.submit(Export(body, partial(_answer, tag)))
+                self._intake.submit(Export(body, partial(_answer, tag), _DECODERS.get(body[:1])))
+            self._read_more()
         return tag is _SHUT_DOWN
 
-    def _read(self, event: Any) -> None:
+    def _admit(self, event: Any) -> None:
         call = event.call
         if event.call_details.method != _METHOD:
             _answer(call, _UnknownMethodError("driftgate takes only traces."))
         elif self._open_calls > MAX_OPEN_CALLS:
-            _answer(call, UnavailableError("driftgate is overloaded."))
+            _answer(call, OverloadedError())
         else:
-            call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), call)
+            self._unread.append(call)
+            self._read_more()
+        if self._unread:
+            self._cancel_stalled()
+
+    def _read_more(self) -> None:
+        while self._unread and len(self._reading_since) < MAX_READING:
+            call = self._unread.popleft()
+            if self._intake.has_room():
+                self._reading_since[call] = time.monotonic()
+                call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), call)
+            else:
+                _answer(call, OverloadedError())
+
+    def _cancel_stalled(self) -> None:
+        """Only while others wait for their place. A sender retries a cancelled call."""
+        for call, since in self._reading_since.items():
+            if time.monotonic() - since >= STALLED_SECONDS:
+                call.cancel()
 
 
 def _answer(call: Any, outcome: Outcome) -> None:

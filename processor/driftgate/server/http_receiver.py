@@ -13,14 +13,15 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from driftgate.documents.loading import MAX_RECORDS, SAVED_RECORDS
-from driftgate.errors import DriftgateError, MalformedError
+from driftgate.errors import DriftgateError, MalformedError, OverloadedError, UnavailableError
 from driftgate.otlp.compression import ENCODINGS, check_size, inflate
 from driftgate.otlp.from_json import json_to_protobuf
-from driftgate.server.intake import Export, Intake, Outcome
+from driftgate.server.intake import MAX_QUEUED_BYTES, Export, Intake, Outcome
 from driftgate.server.receiving import RETRY_SECONDS, Refusal, response_to
 from driftgate.service.ingest import Ingest
 from driftgate.service.saved import commit_saved
 
+UPLOAD_SECONDS = 60
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
 _RECORDS = msgspec.msgpack.Decoder(Annotated[list[bytes], msgspec.Meta(max_length=MAX_RECORDS)])
@@ -35,6 +36,8 @@ class HttpReceiver:
 
     def __init__(self, intake: Intake, ingest: Ingest) -> None:
         self._intake, self._ingest = intake, ingest
+        self._held_bytes = 0
+        self._loading = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -57,16 +60,31 @@ class HttpReceiver:
         if encoding != "identity" and encoding not in ENCODINGS:
             raise _UnsupportedError(f"Content-Encoding must be {', '.join(ENCODINGS)} or none")
         check_size(int(request.headers.get("content-length", 0)))
+        if not self._intake.has_room():
+            raise OverloadedError
         chunks, size = [], 0
-        async for chunk in request.stream():
-            chunks.append(chunk)
-            check_size(size := size + len(chunk))
+        try:
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                async for chunk in request.stream():
+                    chunks.append(chunk)
+                    self._held_bytes += len(chunk)
+                    check_size(size := size + len(chunk))
+                    if self._held_bytes - size >= MAX_QUEUED_BYTES:
+                        raise OverloadedError
+            body = b"".join(chunks)
+            chunks.clear()
+            return await self._take(body, encoding, media_type)
+        except TimeoutError:
+            raise UnavailableError(f"The body took over {UPLOAD_SECONDS} s to arrive.") from None
+        finally:
+            chunks.clear()
+            self._held_bytes -= size
 
-        body = b"".join(chunks)
-        chunks.clear()
+    async def _take(self, body: bytes, encoding: str, media_type: str) -> Response:
         decode = partial(_decode, encoding, media_type)
         if media_type == SAVED_RECORDS:
-            return await asyncio.to_thread(lambda: self._load(decode(body)))
+            async with self._loading:  # One inflated body at a time.
+                return await asyncio.to_thread(lambda: self._load(decode(body)))
 
         loop = asyncio.get_running_loop()
         answered: asyncio.Future[Outcome] = loop.create_future()

@@ -1,15 +1,18 @@
 """The one thread that takes in exports, so that those which arrive together share a commit."""
 
 import threading
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from driftgate.errors import UnavailableError
+from driftgate.errors import OverloadedError, UnavailableError
 from driftgate.measure.measurer import Batch
+from driftgate.server.keeper import Keeper
 from driftgate.service.ingest import Ingest, Receipt
 
 MAX_QUEUED_BYTES = 64 << 20
 _LINGER_SECONDS = 0.005
+_ROWS_A_COMMIT = 50_000  # Small requests may inflate to many spans.
 
 Outcome = Receipt | Exception
 
@@ -24,8 +27,8 @@ class Export:
 
 
 class Intake:
-    def __init__(self, ingest: Ingest) -> None:
-        self._ingest = ingest
+    def __init__(self, ingest: Ingest, keeper: Keeper) -> None:
+        self._ingest, self._keeper = ingest, keeper
         self._guard = threading.Lock()
         self._gathered = threading.Condition(self._guard)
         self._queue: list[Export] = []
@@ -44,15 +47,21 @@ class Intake:
             self._gathered.notify()
         self._thread.join()
 
+    def has_room(self) -> bool:
+        """Worth asking before a body is read."""
+        return not (
+            self._queued_bytes >= MAX_QUEUED_BYTES or self._keeper.is_behind or self._stopping
+        )
+
     def submit(self, export: Export) -> None:
         with self._guard:
-            if self._queued_bytes < MAX_QUEUED_BYTES and not self._stopping:
+            if self.has_room():
                 self._queue.append(export)
                 self._queued_bytes += len(export.body)
                 if len(self._queue) == self._expected:
                     self._gathered.notify()
                 return
-        export.answer(UnavailableError("driftgate is overloaded."))
+        export.answer(OverloadedError())
 
     def _run(self) -> None:
         while group := self._gather():
@@ -78,15 +87,29 @@ class Intake:
     def _take_in(self, group: list[Export]) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}
         batches: dict[int, Batch] = {}
+        rows = 0
         for place, export in enumerate(group):
             try:
                 request = export.decode(export.body) if export.decode else export.body
-                batches[place] = self._ingest.measure(request)
+                batch = batches[place] = self._ingest.measure(request)
+                rows += len(batch.rows)
             except Exception as error:
-                outcomes[place] = error
-        try:
-            receipts = self._ingest.commit(list(batches.values()), saved=False) if batches else []
-            outcomes.update(zip(batches, receipts, strict=True))
-        except Exception as error:
-            outcomes.update(dict.fromkeys(batches, error))
+                outcomes[place] = _failure(error)
+            if batches and (rows >= _ROWS_A_COMMIT or place == len(group) - 1):
+                outcomes.update(zip(batches, self._commit(list(batches.values())), strict=True))
+                batches, rows = {}, 0
         return [outcomes[place] for place in range(len(group))]
+
+    def _commit(self, batches: list[Batch]) -> Sequence[Outcome]:
+        try:
+            return self._ingest.commit(batches, saved=False)
+        except Exception as error:
+            if isinstance(error, UnavailableError):
+                self._keeper.note_failure(error)
+            return [_failure(error)] * len(batches)
+
+
+def _failure(error: Exception) -> Exception:
+    """Its frames hold an inflated body, which must not outlive the attempt."""
+    traceback.clear_frames(error.__traceback__)
+    return error

@@ -7,6 +7,9 @@ import time
 from driftgate.errors import UnavailableError
 from driftgate.service.upkeep import STEP_BYTES, Upkeep
 
+MAX_BACKLOG = 4 * STEP_BYTES
+"""Every read goes through the journal, so exports are shed rather than let it grow past this."""
+
 _INTERVAL_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
@@ -16,10 +19,14 @@ class Keeper:
     def __init__(self, upkeep: Upkeep) -> None:
         self.trouble: str | None = None
         self._upkeep = upkeep
-        self._appended = 0
+        self._backlog = 0
         self._wake = threading.Event()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
+
+    @property
+    def is_behind(self) -> bool:
+        return self._backlog >= MAX_BACKLOG
 
     def start(self) -> None:
         self._thread.start()
@@ -31,29 +38,38 @@ class Keeper:
         self._thread.join()
 
     def note_appended(self, size: int) -> None:
-        self._appended += size
-        if self._appended >= STEP_BYTES:
+        self._backlog += size
+        if self._backlog >= STEP_BYTES:
             self._wake.set()
+
+    def note_failure(self, error: Exception) -> None:
+        known = isinstance(error, UnavailableError)
+        trouble = str(error) if known else "Upkeep hit a bug. The server's log has the details."
+        if trouble != self.trouble:
+            log.error("%s", trouble, exc_info=None if known else error)
+        self.trouble = trouble
 
     def _run(self) -> None:
         while not self._stopping:
             self._wake.clear()
-            self._appended = 0
             self._tend()
             self._wake.wait(_INTERVAL_SECONDS)
 
     def _tend(self) -> None:
         try:
-            while self._upkeep.step() and not self._stopping:
+            more = True
+            while more and not self._stopping:
+                more = self._upkeep.step()
+                self._backlog = self._upkeep.backlog()
+                self._upkeep.expire()
+                self._recover()
                 time.sleep(0.001)  # Lets the writers that are waiting take the lock.
-            self._upkeep.expire()
         except Exception as error:
-            known = isinstance(error, UnavailableError)
-            trouble = str(error) if known else "Upkeep hit a bug. The server's log has the details."
-            if trouble != self.trouble:
-                log.error("%s", trouble, exc_info=not known)
-            self.trouble = trouble
-        else:
-            if self.trouble:
-                log.info("The store is taking writes again.")
+            self.note_failure(error)
+
+    def _recover(self) -> None:
+        """By a write of its own, since a server that is not ready is sent nothing."""
+        if self.trouble:
+            self._upkeep.try_writing()
+            log.info("The store is taking writes again.")
             self.trouble = None

@@ -51,7 +51,7 @@ class Server:
 
             keeper = Keeper(Upkeep(database, settings, clock))
             ingest = Ingest(database, settings, clock, keeper.note_appended)
-            intake = Intake(ingest)
+            intake = Intake(ingest, keeper)
             for worker in (keeper, intake):
                 worker.start()
                 stack.callback(worker.stop)

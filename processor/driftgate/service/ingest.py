@@ -84,7 +84,7 @@ class Ingest:
     def _save_labels(self, batches: Sequence[Batch], now: int) -> None:
         """Ahead of the rows that name them."""
         if unsaved := {plan for batch in batches for plan in batch.plans if plan.unsaved}:
-            with self._database.write() as connection:
+            with self._database.add() as connection:
                 labels.save(connection, [label for plan in unsaved for label in plan.unsaved], now)
             for plan in unsaved:
                 plan.unsaved = []
@@ -93,7 +93,7 @@ class Ingest:
         counts: Counter[tuple[str, str, str]] = Counter()
         for batch in batches:
             counts.update(batch.rejected)
-        with self._database.write() as connection:
+        with self._database.add() as connection:
             rejections.add(connection, counts, now)
 
     def _quotas(self) -> Quotas:

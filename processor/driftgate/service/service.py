@@ -72,7 +72,7 @@ class Service:
 
     def projects(self) -> list[Project]:
         now = self._clock.now()
-        with self._database.read() as connection:
+        with self._database.read_windows() as connection:
             records = Records(connection, self._address, now).current()
             return list_projects(Reading(connection, now), records)
 
@@ -327,7 +327,7 @@ class Service:
 
     @contextmanager
     def _reading(self) -> Iterator[Reading]:
-        with self._database.read() as connection:
+        with self._database.read_windows() as connection:
             yield Reading(connection, self._clock.now())
 
     @contextmanager

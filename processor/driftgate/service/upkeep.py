@@ -50,6 +50,16 @@ class Upkeep:
                 rejections.expire(connection, before)
                 self._expire_at = now + HOUR
 
+    def backlog(self) -> int:
+        """The bytes that wait to be folded."""
+        with self._database.read() as connection:
+            return journal.backlog(connection).size
+
+    def try_writing(self) -> None:
+        """With nothing to fold, upkeep writes nothing, and would not notice a disk that is full."""
+        with self._database.add() as connection:
+            receipts.write_trial(connection)
+
     def _fold(self) -> bool:
         now = self._clock.now()
         with self._database.write() as connection:

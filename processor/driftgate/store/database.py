@@ -3,37 +3,39 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection
 
 from driftgate.errors import DriftgateError, UnavailableError
 from driftgate.store.appender import Appender
+from driftgate.store.engines import PAGE_SIZE, WAIT_SECONDS, postgresql_engine, sqlite_engine
 from driftgate.store.schema import HEAD, VERSION_TABLE
 
 Item = TypeVar("Item")
 
-_WAIT_SECONDS = 4  # Under the 5 s that a Collector gives an attempt.
 _WRITE_LOCK = int.from_bytes(b"driftgat")
 _BEGIN = {
-    "sqlite": {"read": "BEGIN", "write": "BEGIN IMMEDIATE"},
+    "sqlite": {"read": "BEGIN", "add": "BEGIN IMMEDIATE", "write": "BEGIN IMMEDIATE"},
     "postgresql": {
         "read": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-        "write": f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})",
+        "add": "SET TRANSACTION READ WRITE",
+        # The wait is long because every replica's fold queues here, and no sender does.
+        "write": f"SET LOCAL lock_timeout = '45s'; SELECT pg_advisory_xact_lock({_WRITE_LOCK})",
     },
 }
-_PAGE_SIZE = 16 << 10  # Journal entries are large, and each page of one costs system calls.
-_CHECKPOINT_BYTES = 32 << 20  # The journal reuses its pages, which are then copied only once.
+_READERS = 4
+_READER_WAIT_SECONDS = 30
 
 
 class _Turn:
-    def __init__(self, store: str) -> None:
-        self._lock, self._store = threading.Lock(), store
+    def __init__(self, store: str, holders: int = 1, wait: float = WAIT_SECONDS) -> None:
+        self._lock = threading.Lock() if holders == 1 else threading.Semaphore(holders)
+        self._store, self._wait = store, wait
 
     def __enter__(self) -> None:
-        if not self._lock.acquire(timeout=_WAIT_SECONDS):
+        if not self._lock.acquire(timeout=self._wait):
             raise UnavailableError(f"The store {self._store} is busy.")
 
     def __exit__(self, *_: object) -> None:
@@ -45,9 +47,9 @@ class Database:
         self.kind: Literal["local", "database"] = "database" if "://" in target else "local"
         self.url: str | None = None
         if self.kind == "local":
-            self.name, self._engine = target, _sqlite_engine(target, create)
+            self.name, self._engine = target, sqlite_engine(target, create)
         else:
-            self._engine = _postgresql_engine(target)
+            self._engine = postgresql_engine(target)
             url = self._engine.url
             host = url.host or url.query.get("host") or "localhost"
             host = f"[{host}]" if ":" in host else host
@@ -56,6 +58,7 @@ class Database:
         # SQLite's own wait for its lock is a sleep and a retry, which would starve the fold.
         self._writing = _Turn(self.name)
         self._appending = self._writing if self.kind == "local" else _Turn(self.name)
+        self._reading_windows = _Turn(self.name, _READERS, _READER_WAIT_SECONDS)
         self._appender: Appender | None = None
         try:
             self._migrate(create)
@@ -70,20 +73,30 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One snapshot."""
-        with self._errors(), self._engine.begin() as connection:
-            connection.exec_driver_sql(_BEGIN[self._engine.name]["read"])
+        with self._transaction("read") as connection:
+            yield connection
+
+    @contextmanager
+    def read_windows(self) -> Iterator[Connection]:
+        """A snapshot for reading traffic, which holds the journal in memory: few run at once."""
+        with self._reading_windows, self._transaction("read") as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, which no other `write` in any process overlaps."""
-        with self._writing, self._errors(), self._engine.begin() as connection:
-            connection.exec_driver_sql(_BEGIN[self._engine.name]["write"])
+        with self._writing, self._transaction("write") as connection:
+            yield connection
+
+    @contextmanager
+    def add(self) -> Iterator[Connection]:
+        """A transaction that only adds or counts, and so may overlap those of other processes."""
+        with self._appending, self._transaction("add") as connection:
             yield connection
 
     @contextmanager
     def append(self) -> Iterator[Appender]:
-        """A transaction that only adds rows, and so may overlap those of other processes."""
+        """The same, for every export: on a connection that stays open."""
         with self._appending, self._errors():
             try:
                 appender = self._appender = self._appender or Appender(self._engine)
@@ -93,6 +106,12 @@ class Database:
             except BaseException:
                 self._drop_appender()
                 raise
+
+    @contextmanager
+    def _transaction(self, purpose: str) -> Iterator[Connection]:
+        with self._errors(), self._engine.begin() as connection:
+            connection.exec_driver_sql(_BEGIN[self._engine.name][purpose])
+            yield connection
 
     def _drop_appender(self) -> None:
         appender, self._appender = self._appender, None
@@ -118,7 +137,7 @@ class Database:
 
         if self.kind == "local":
             with self._errors(), self._engine.connect() as connection:
-                connection.exec_driver_sql(f"PRAGMA page_size = {_PAGE_SIZE}")
+                connection.exec_driver_sql(f"PRAGMA page_size = {PAGE_SIZE}")
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.write() as connection:
             self._revision(connection)  # Another replica may have got here first.
@@ -139,49 +158,6 @@ class Database:
                 f"{revision}, and this one reads up to {HEAD}). Upgrade driftgate to open it."
             )
         return revision
-
-
-def _sqlite_engine(path: str, create: bool) -> Engine:
-    file = Path(path).expanduser().absolute()
-    if not (file.parent.is_dir() if create else file.is_file()):
-        missing = f"the folder {file.parent}" if create else "it"
-        raise DriftgateError(f"Cannot open the store {path}: {missing} does not exist.")
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(file)),
-        # The driver's own BEGIN comes too late to give a read one snapshot.
-        connect_args={"isolation_level": None, "timeout": _WAIT_SECONDS},
-        pool_use_lifo=True,
-        max_overflow=-1,
-        hide_parameters=True,
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA secure_delete = OFF")
-        connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_BYTES // _PAGE_SIZE}")
-        connection.execute(f"PRAGMA journal_size_limit = {2 * _CHECKPOINT_BYTES}")
-
-    return engine
-
-
-def _postgresql_engine(target: str) -> Engine:
-    if not target.startswith(("postgresql://", "postgres://")):
-        raise DriftgateError("A store is an SQLite file's path, or a postgresql:// URL.")
-    try:
-        url = sa.make_url(target).set(drivername="postgresql+psycopg")
-        return sa.create_engine(
-            url,
-            connect_args={"connect_timeout": _WAIT_SECONDS},
-            pool_pre_ping=True,
-            pool_use_lifo=True,
-            pool_timeout=_WAIT_SECONDS,
-            hide_parameters=True,
-        )
-    except ImportError:
-        raise DriftgateError("PostgreSQL needs driftgate's `postgres` extra installed.") from None
-    except (sa.exc.ArgumentError, ValueError):
-        raise DriftgateError("The store's postgresql:// URL is not valid.") from None
 
 
 def in_chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:

@@ -1,11 +1,13 @@
 """The requests that have been counted, by which any process recognises a retry."""
 
+import os
+
 import numpy as np
 from sqlalchemy import Connection, bindparam, case, delete, update
 
 from driftgate.measure.measurer import Batch
 from driftgate.measure.rows import Rows, take
-from driftgate.store.appender import Appender
+from driftgate.store.appender import Appender, upsert
 from driftgate.store.schema import receipts
 
 _THE_RECEIPT = update(receipts).where(receipts.c.digest == bindparam("of"))
@@ -32,6 +34,13 @@ def uncounted(appender: Appender, batch: Batch, rows: Rows, expires: int) -> Row
     appender.update(_ADD_TO, of=batch.digest, counted=counted)
     parts = rows.samples, rows.calls
     return Rows(*(take(part, ~np.isin(part["fingerprint"], before)) for part in parts))
+
+
+def write_trial(connection: Connection) -> None:
+    """A receipt as large as a busy commit, which is already due to expire."""
+    statement = upsert(connection.dialect, receipts).on_conflict_do_nothing()
+    connection.execute(delete(receipts).where(receipts.c.digest == 0))
+    connection.execute(statement, {"digest": 0, "expires": 0, "partial": os.urandom(1 << 20)})
 
 
 def expire(connection: Connection, now: int) -> None:
