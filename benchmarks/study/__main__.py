@@ -51,7 +51,7 @@ def waited(baseline, requests, draw):
 def trial(series, random, number):
     draw = partial(series.draw, random)
     # For rates, each side in turn has ten times the samples.
-    pinned_by, window_by = ((10, 1), (1, 10))[number % 2] if series.is_rate else (1, 1)
+    pinned_by, window_by = ((10, 1), (1, 10))[number % 2] if series.error_rate else (1, 1)
     for size in (50, 200, 2000):
         pinned, window = draw(size * pinned_by), draw(size * window_by)
         baseline = baseline_of(pinned)
@@ -60,7 +60,7 @@ def trial(series, random, number):
         if size == 50:
             replayed = scaled(pinned, partial(random.normal, 1, 0.1))
             yield from verdicts("replay", baseline, replayed)
-    worse = draw(2000 * window_by, 1.4) if series.is_rate else scaled(window, lambda _: 1.4)
+    worse = draw(2000 * window_by, 1.4) if series.error_rate else scaled(window, lambda _: 1.4)
     yield from verdicts("+40%", baseline, worse)
 
 
@@ -95,7 +95,7 @@ def misses(series, share):
             if share[scenario, rule, "pass"] < share[scenario, "plain", "pass"] - (not is_replay):
                 yield f"too few passes ({scenario}, {rule})"
     # Two fifths more of a rare error is within tolerance, so neither rule is meant to see it.
-    if not series.is_rate and share["+40%", "gate", "drift"] < 95:
+    if not 0 < series.error_rate < 0.05 and share["+40%", "gate", "drift"] < 95:
         yield "missed +40%"
 
 

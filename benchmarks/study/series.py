@@ -30,7 +30,8 @@ class Series:
     name: str
     draw: Callable
     """From a generator and a count, to requests as `figures_of` takes them."""
-    is_rate: bool = False
+    error_rate: float = 0
+    """Of a series that has nothing but errors."""
 
 
 def all_series():
@@ -42,7 +43,7 @@ def all_series():
         Series("Bimodal, gap at p95", partial(_bimodal, 0.05)),
         Series("Looping agent's cost", _agent),
         *(
-            Series(f"Errors {rate * 100:g}%", partial(_errors, rate), is_rate=True)
+            Series(f"Errors {rate * 100:g}%", partial(_errors, rate), error_rate=rate)
             for rate in (0.0005, 0.005, 0.02, 0.1)
         ),
     ]

@@ -64,13 +64,13 @@ def test_no_figure_is_cut_however_narrow_the_log(render, columns):
     assert {*wide.values(), "100,000,000/1,790", "1,236", "+200.0%"} <= set(text.split())
 
 
-def test_every_blocking_row_is_shown_and_the_rest_are_capped(render):
+def test_blocking_rows_come_first_and_the_rest_are_capped(render):
     rows = [row(f"minor-{n}") for n in range(25)] + [row("fine", status="ok")]
     text = render(breakdown=[*rows, row("culprit", blocks=True), row("gone", status="unmeasured")])
 
     assert text.index("culprit") < text.index("minor-")
-    assert text.count("minor-") == 6
-    assert "And 19 more" in text
+    assert text.count("minor-") == text.count("(not blocking)") == 5
+    assert "And 20 more" in text
     assert "operation gone: unmeasured" in text
     assert "fine" not in text
 

@@ -57,7 +57,7 @@ class Figure:
     reported: Count | None = None
     """How many of those did, where samples are something else: cost is reported by calls."""
     effective: float | None = None
-    """How many unweighted samples they are worth, where sampling weights differ (Kish)."""
+    """What they are worth as independent samples, if weights differ or calls share requests."""
     deviation: float | None = None
     """Of a mean or a cost: one sample's standard deviation."""
     detectable: float | None = None

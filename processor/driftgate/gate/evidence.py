@@ -22,7 +22,7 @@ _RUNGS = (
 class Evidence:
     figure: Figure
     count: float
-    """How many unweighted samples these are worth."""
+    """How many independent, unweighted samples these are worth."""
     values: Sequence[float] = ()
     """Of a percentile: some of the samples, in order."""
     shares: Sequence[float] = ()

@@ -12,13 +12,14 @@ from driftgate.gate.evidence import of_row
 from driftgate.gate.metrics import Metric, Quantile
 from driftgate.gate.policy import Rule
 from driftgate.gate.spending import split_cost
-from driftgate.gate.wording import change, share_move
+from driftgate.gate.wording import amount, change, share_move
 
 _MOST_NAMED = 3
 _UNIT_FACTORS = (1e3, 1e6, 1e9)
 _UNIT_SLACK = 2
 _LEAST_MIX_MOVE = 0.01
 _LEAST_STILL_SEEN = 0.9
+_LEAST_NEW_SHARE = 0.02
 
 
 def explained(
@@ -26,14 +27,19 @@ def explained(
 ) -> Finding:
     if finding.status != "drift":
         return finding
-    # A tool's time and failures are no part of the totals.
-    own = [row for row in rows if row.metric == finding.metric and row.dimension != "tool"]
-    carriers = [row for row in own if row.status == "drift" and row.improved == finding.improved]
+    own = [row for row in rows if row.metric == finding.metric]
+    alike = [row for row in own if row.status == "drift" and row.improved == finding.improved]
+    # A tool's samples are no part of the totals, though it may be why they moved.
+    tools = [row for row in alike if row.dimension == "tool"]
+    carriers = [row for row in alike if row.dimension != "tool"]
     lines = [*_unit_hint(finding)]
     if finding.unit == "usd":
         lines += split_cost(finding.metric, baseline, figures)
-    if carriers and len(own) > 1:
-        lines.append(_carried_by(carriers))
+    if carriers and sum(row.dimension != "tool" for row in own) > 1:
+        lines.append(f"carried by {_largest(carriers)}")
+    if tools:
+        lines.append(f"it moved with {_largest(tools)}")
+    lines += _newcomers(rule.metric, finding, baseline.breakdown, figures.breakdown)
     if not carriers:
         lines += _mix(rule, finding, baseline.breakdown, figures.breakdown)
     return replace(finding, explanation=lines)
@@ -53,16 +59,40 @@ def _unit_hint(finding: Finding) -> Iterator[str]:
         yield f"it moved about {factor:,.0f}-fold, which suggests a changed unit"
 
 
-def _carried_by(carriers: Sequence[RowFinding]) -> str:
+def _largest(carriers: Sequence[RowFinding]) -> str:
     def weight(row: RowFinding) -> float:
         return abs((row.current or 0) - (row.baseline or 0)) * row.current_samples
 
-    named = ", ".join(
-        f"{row.dimension} {row.name!r} ({change(row.baseline, row.current, row.unit)})"
-        for row in sorted(carriers, key=weight, reverse=True)[:_MOST_NAMED]
+    return _first_few(
+        [
+            f"{row.dimension} {row.name!r} ({change(row.baseline, row.current, row.unit)})"
+            for row in sorted(carriers, key=weight, reverse=True)
+        ]
     )
-    hidden = len(carriers) - _MOST_NAMED
-    return f"carried by {named}" + (f" and {hidden:,} more" if hidden > 0 else "")
+
+
+def _newcomers(
+    metric: Metric, finding: Finding, pinned: Sequence[Row], current: Sequence[Row]
+) -> Iterator[str]:
+    """Rows with no pinned figure to compare, that pull the total the way it went."""
+    known = {(row.dimension, row.name) for row in pinned}
+    before, after = finding.baseline or 0, finding.current or 0
+    shares = _shares(metric, current)
+    new = [r for r in current if _is_part(metric, r) and (r.dimension, r.name) not in known]
+    named = [
+        f"{row.dimension} {row.name!r} ({amount(value, metric.unit)}, {share:.0%} of samples)"
+        for row in sorted(new, key=lambda row: -shares[row.name])
+        if (share := shares[row.name]) >= _LEAST_NEW_SHARE
+        if (value := row.metrics[metric.name].value) is not None
+        if (value - before) / (after - before) >= 0.5
+    ]
+    if named:
+        yield f"new since the pin: {_first_few(named)}"
+
+
+def _first_few(names: Sequence[str]) -> str:
+    hidden = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {hidden:,} more" if hidden > 0 else "")
 
 
 def _mix(

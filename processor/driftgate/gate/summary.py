@@ -1,6 +1,7 @@
 """A verdict in one line: what was found, and what to do next."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from textwrap import shorten
 
 from driftgate.documents.figures import UNSET, Window
@@ -43,12 +44,22 @@ def _drifted(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _inconclusive(release: str, undecided: Sequence[Finding], gaps: Sequence[str]) -> Iterator[str]:
-    named, brief = ([*_by_reason(undecided, most), *gaps] for most in (3, 1))
     step = _next_step(undecided)
-    for obstacles, ending in ((named, step), (named, ""), (brief, step), (brief, "")):
-        yield f"Could not compare{release}: {'; '.join(obstacles)}.{ending}"
+    clipped = [*map(_without_advice, undecided)]
+    for findings, most_names in ((undecided, 3), (clipped, 3), (undecided, 1), (clipped, 1)):
+        obstacles = "; ".join([*_by_reason(findings, most_names), *gaps])
+        yield f"Could not compare{release}: {obstacles}.{step}"
+        if findings is undecided:
+            yield f"Could not compare{release}: {obstacles}."
+    yield f"Could not compare{release}: {_first([*_by_reason(clipped, 1), *gaps], 1)}.{step}"
     reasons = [*dict.fromkeys(each.reason or each.status for each in undecided), *gaps]
     yield f"Could not compare: {_first(reasons, 1)}."
+
+
+def _without_advice(finding: Finding) -> Finding:
+    if finding.status != "insufficient" or not finding.reason:
+        return finding
+    return replace(finding, reason=finding.reason.partition("; ")[0])
 
 
 def _drift(
@@ -115,8 +126,11 @@ def _by_reason(findings: Sequence[Finding], most_names: int) -> list[str]:
 
 
 def _next_step(undecided: Sequence[Finding]) -> str:
-    if any(each.status == "insufficient" and each.samples_needed for each in undecided):
-        return " Check again once there are enough samples."
+    needed = [each.samples_needed or 0 for each in undecided if each.status == "insufficient"]
+    if 0 in needed:
+        return " Pin more traffic of the good release."
+    if needed:
+        return f" Check again after {counted(max(needed), 'more sample')}."
     if any(each.status == "unmeasured" for each in undecided):
         return " Fix that and check again, or pin again."
     return ""

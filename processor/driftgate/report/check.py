@@ -6,7 +6,7 @@ from driftgate.report import parts
 from driftgate.report.cases import print_cases
 from driftgate.report.page import Cell, Page
 
-_HEADINGS = ("pinned", "current", "delta", "allowed", "samples", "status")
+_HEADINGS = ("delta", "allowed", "samples", "status")
 _NUMERIC = range(1, 6)
 _STYLES = {"pass": "green", "ok": "green", "drift": "bold red", "error": "bold red"}
 _UNDECIDED = "yellow"
@@ -14,14 +14,19 @@ _MOST_MOVERS = 6
 
 
 def print_check(page: Page, result: CheckResult) -> None:
-    parts.heading(page, result.source, {"Pinned": result.baseline_window, "Current": result.window})
+    before, after = ("control", "canary") if result.against_version else ("pinned", "current")
+    headings = ("metric", before, after, *_HEADINGS)
+    windows = {before.capitalize(): result.baseline_window, after.capitalize(): result.window}
+    parts.heading(page, result.source, windows)
     if result.findings:
         page.line()
         rows = [[finding.metric, *_cells(finding)] for finding in result.findings]
-        page.table(("metric", *_HEADINGS), rows, numeric=_NUMERIC)
-    _print_breakdown(page, result.breakdown)
-    parts.section(page, "Drift", _explanations(result))
+        page.table(headings, rows, numeric=_NUMERIC)
+    rows_apart = _unlike_totals(result)
+    _print_movers(page, rows_apart, headings)
+    _print_explanations(page, result.findings)
     parts.section(page, "Why", _reasons(result))
+    _print_undecided(page, rows_apart)
     print_cases(page, result.cases)
     parts.section(page, "Not gated", by_reason(result.not_gated.items()))
     parts.section(page, "Notes", result.notes)
@@ -31,8 +36,18 @@ def print_check(page: Page, result: CheckResult) -> None:
     page.line((verdict, _STYLES.get(result.verdict, _UNDECIDED)), f": {result.summary}")
 
 
-def _print_breakdown(page: Page, breakdown: list[RowFinding]) -> None:
-    """Rows that vanished, then the largest movers. The undecided are only named."""
+def _unlike_totals(result: CheckResult) -> list[RowFinding]:
+    """A project's only operation or model would say everything twice."""
+
+    def figures(each: Finding) -> tuple[object, ...]:
+        return each.metric, each.baseline, each.current, each.baseline_samples, each.current_samples
+
+    totals = {*map(figures, result.findings)}
+    return [row for row in result.breakdown if figures(row) not in totals]
+
+
+def _print_movers(page: Page, breakdown: list[RowFinding], headings: tuple[str, ...]) -> None:
+    """Rows that vanished, then the largest movers."""
     blocking = [row for row in breakdown if row.blocks and row.status != "drift"]
     moved = [row for row in breakdown if row.status == "drift"]
     moved.sort(key=lambda row: (not row.blocks, -abs(row.delta or 0) * row.current_samples))
@@ -40,26 +55,29 @@ def _print_breakdown(page: Page, breakdown: list[RowFinding]) -> None:
     for row in blocking + moved[:_MOST_MOVERS]:
         groups.setdefault((row.dimension, row.name), []).append(row)
     for (dimension, name), rows in groups.items():
+        aside = "" if any(row.blocks for row in rows) else " (not blocking)"
         page.line()
-        page.line((f"{dimension.capitalize()} ", "bold"), name)
+        page.line((f"{dimension.capitalize()} ", "bold"), name, aside)
         cells = [[row.metric, *_cells(row)] for row in rows]
-        page.table(("metric", *_HEADINGS), cells, numeric=_NUMERIC)
+        page.table(headings, cells, numeric=_NUMERIC)
     parts.hidden_rows(page, len(moved) - _MOST_MOVERS)
 
-    undecided = {
-        f"{row.dimension} {row.name}: {row.status}": None
-        for row in breakdown
-        if not row.blocks and row.status not in ("ok", "drift") and row.baseline is not None
-    }
-    parts.section(page, "Not compared, and not blocking", list(undecided)[: parts.MOST_ROWS])
-    parts.hidden_rows(page, len(undecided) - parts.MOST_ROWS)
+
+def _print_undecided(page: Page, breakdown: list[RowFinding]) -> None:
+    """One line a row, for its largest move."""
+    lines: dict[tuple[str, str], str] = {}
+    for row in sorted(breakdown, key=lambda row: -abs(row.delta or 0)):
+        if not row.blocks and row.status not in ("ok", "drift") and row.baseline is not None:
+            why = f"{row.status} ({row.metric}: {row.reason})" if row.reason else row.status
+            lines.setdefault((row.dimension, row.name), f"{row.dimension} {row.name}: {why}")
+    parts.section(page, "Not compared, and not blocking", [*lines.values()][: parts.MOST_ROWS])
+    parts.hidden_rows(page, len(lines) - parts.MOST_ROWS)
 
 
-def _explanations(result: CheckResult) -> list[str]:
-    drifted = [each for each in result.findings if each.status == "drift"]
-    return by_reason(
-        (each.metric, line) for each in drifted for line in (*_surely(each), *each.explanation)
-    )
+def _print_explanations(page: Page, findings: list[Finding]) -> None:
+    for each in findings:
+        if each.status == "drift":
+            parts.section(page, f"Drift in {each.metric}", [*each.explanation, *_surely(each)])
 
 
 def _surely(finding: Finding) -> list[str]:
@@ -69,7 +87,8 @@ def _surely(finding: Finding) -> list[str]:
     if least is None or finding.baseline is None:
         return []
     moved = change(finding.baseline, finding.baseline + least, finding.unit)
-    return [f"at least {moved}, allowing for noise"]
+    way = "up" if least > 0 else "down"
+    return [f"{way} by at least {moved.lstrip('+-')}, allowing for noise"]
 
 
 def _reasons(result: CheckResult) -> list[str]:

@@ -48,6 +48,8 @@ def print_metrics(page: Page, metrics: Mapping[str, Figure]) -> None:
             for name, one in metrics.items()
         ]
         page.table(("metric", "value", "samples", "detectable change"), rows, numeric=range(1, 4))
+    if any(one.detectable for one in metrics.values()):
+        page.line("A smaller change than the detectable one cannot be told from noise.")
     for title, gated in (("Not gated", False), ("Why", True)):
         reasons = ((name, one.reason) for name, one in metrics.items() if one.gated == gated)
         parts.section(page, title, by_reason(reasons))
