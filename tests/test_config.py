@@ -33,6 +33,16 @@ def test_a_config_saved_on_windows_reads_the_same(tmp_path):
     assert saved.policy.projects["café"].min_samples == 5
 
 
+def test_a_config_copied_from_a_page_reads_the_same(tmp_path):
+    text = "policy:\n  min_samples: 5\n"
+    assert load(tmp_path, text.replace(" ", "\xa0")) == load(tmp_path, text)
+
+
+def test_a_price_may_be_quoted_or_have_an_exponent(tmp_path):
+    price = load(tmp_path, "prices: {m: {input: '3', output: 1e-3}}").prices["m"]
+    assert (price.input, price.output) == (3, 0.001)
+
+
 def test_a_flag_beats_the_file(tmp_path):
     assert load(tmp_path, "store: a.db", store="b.db").store == "b.db"
 
@@ -46,6 +56,8 @@ def test_a_flag_beats_the_file(tmp_path):
         ("policy: {tolerances: {latency_p59_ms: 5%}}", "latency_p59_ms"),
         ("grpc: 4317\nretention: soon", "grpc: .*retention: "),
         ("store: a\nstore: b", "line 2 .* store is set twice"),
+        ("public_url:", "public_url has no value"),
+        ("prices: {m: {input: yes, output: 1}}", "prices.m.input: .*number"),
         ("store: [", "not valid YAML"),
         ("- store", "key: value"),
     ],

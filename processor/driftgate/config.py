@@ -88,7 +88,8 @@ def load_settings(path: Path | None, **overrides: str) -> Settings:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        written = yaml.load(path.read_bytes(), _Loader)
+        # Text copied from a web page is often indented with no-break spaces.
+        written = yaml.load(path.read_bytes().replace("\xa0".encode(), b" "), _Loader)
     except OSError as error:
         raise DriftgateError(f"Cannot read the config {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
@@ -105,6 +106,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _explain(fault: ErrorDetails) -> str:
     key = ".".join(map(str, fault["loc"]))
+    if fault["input"] == {} and fault["type"] != "value_error":
+        return f"{key} has no value; give it one, or remove it"
     if fault["type"] != "extra_forbidden":
         message = fault["msg"].removeprefix("Value error, ").rstrip(".")
         return f"{key}: {message}" if key else message

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from driftgate.documents.figures import Definition, StatisticName, Worse
 from driftgate.gate.metrics import METRICS
 
 Name = Annotated[str, Field(min_length=1)]
-Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+# Through text, which takes a quoted price and YAML's idea of `1e-3`, and refuses `yes`.
+Dollars = Annotated[float, BeforeValidator(str), Field(ge=0, allow_inf_nan=False)]
 
 _PROBES = "health healthz healthcheck health/live health/ready live livez liveness ready readyz"
 
