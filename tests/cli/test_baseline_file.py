@@ -49,10 +49,10 @@ def test_a_changed_figure_is_one_changed_line():
     ("saved", "cause"),
     [
         (b"", "empty"),
-        (CLEAN[:200], "truncated"),
+        (CLEAN[:200], "not valid JSON"),
         (b"[]", "object"),
         (CLEAN.decode().encode("utf-16"), "UTF-8"),
-        (CLEAN.replace(b"412.5", b"NaN"), "malformed"),
+        (CLEAN.replace(b"412.5", b"NaN"), "no NaN"),
         (CLEAN.replace(b"412.5", b"-1"), "negative"),
         (CLEAN.replace(b'"gated"', b'"gate"'), r"\$.metrics.latency_p50_ms.gate`"),
         (CLEAN.replace(b'"version": 1', b'"version": 2'), "Upgrade"),

@@ -13,6 +13,7 @@ from driftgate.documents.decoding import parse_json, refuse_unknown_keys
 from driftgate.errors import DriftgateError, MalformedError, NoBaselineError
 from driftgate.gate.validation import decode_baseline
 from driftgate.suites.reading import is_xml, read_suite, suite_from
+from driftgate.suites.tries import join
 
 Document = TypeVar("Document")
 
@@ -22,12 +23,22 @@ def read_baseline(path: Path) -> Baseline:
 
 
 def read_importable(path: Path) -> Baseline | Suite:
+    if path.is_dir():
+        return Suite(cases=read_cases(path) or {})
     return _read(path, _baseline_or_suite)
 
 
 def read_cases(path: Path | None) -> dict[str, CaseResult] | None:
+    """From a file, or from a folder of JUnit reports, which Maven and Gradle write per class."""
     if path is None:
         return None
+    files = sorted(path.glob("*.xml")) if path.is_dir() else [path]
+    if not files:
+        raise DriftgateError(f"Cannot use the folder {path} as cases. It holds no .xml file.")
+    return join(map(_read_cases_file, files))
+
+
+def _read_cases_file(path: Path) -> dict[str, CaseResult]:
     try:
         return read_suite(path.read_bytes()).cases
     except OSError as error:
@@ -37,6 +48,8 @@ def read_cases(path: Path | None) -> dict[str, CaseResult] | None:
 
 
 def _baseline_from(written: Any) -> Baseline:
+    if isinstance(written, dict) and "cases" in written and written.keys() <= {"cases", "at"}:
+        raise MalformedError("It holds a suite's results, which go with --cases.")
     baseline = decode_baseline(msgspec.json.encode(written).decode())
     refuse_unknown_keys(written, baseline)
     return baseline

@@ -30,7 +30,11 @@ Force = Annotated[
 ]
 Cases = Annotated[
     Path | None,
-    Option("--cases", metavar="FILE", help="An evaluation suite's results: JSON or JUnit XML."),
+    Option(
+        "--cases",
+        metavar="FILE",
+        help="Evaluation results: JSON, JUnit XML, or a folder of the XML.",
+    ),
 ]
 
 

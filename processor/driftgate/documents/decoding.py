@@ -21,7 +21,8 @@ def parse_json(data: bytes) -> Any:
     except RecursionError:
         raise MalformedError("It is nested too deeply.") from None
     except (ValueError, msgspec.DecodeError) as error:
-        raise MalformedError(f"{error}." if data.strip() else "It is empty.") from None
+        fault = f"is not valid JSON: {error}" if data.strip() else "is empty"
+        raise MalformedError(f"It {fault}.") from None
 
 
 def _keep_every_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

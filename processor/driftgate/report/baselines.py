@@ -11,25 +11,32 @@ from driftgate.report.page import Page
 
 
 def print_baseline(page: Page, baseline: Baseline) -> None:
-    parts.heading(page, baseline.source, {"Pinned": baseline.window})
-    print_metrics(page, baseline.metrics)
+    _print_head(page, baseline)
     print_breakdown(page, baseline.breakdown)
     print_pinned_cases(page, baseline.cases)
 
 
 def print_pinned(page: Page, pinned: Pinned, file: Path | None = None) -> None:
     baseline = pinned.baseline
-    parts.heading(page, baseline.source, {"Pinned": baseline.window})
-    print_metrics(page, baseline.metrics)
+    _print_head(page, baseline)
     print_pinned_cases(page, baseline.cases)
     parts.section(page, "Changed from the previous baseline", pinned.changes)
     parts.section(page, "Notes", pinned.notes)
-    gated = counted(sum(figure.gated for figure in baseline.metrics.values()), "gated metric")
-    if baseline.cases:
-        gated += f" and {counted(len(baseline.cases), 'case')}"
+    metrics = sum(figure.gated for figure in baseline.metrics.values())
+    counts = {"gated metric": metrics, "case": len(baseline.cases)}
+    gated = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     where = f"written to {file}" if file else f"recorded as revision {pinned.revision}"
     page.line()
-    page.line(("PINNED", "green"), f": {gated}, {where}.")
+    page.line(("PINNED", "green"), f": {gated or 'nothing'}, {where}.")
+
+
+def _print_head(page: Page, baseline: Baseline) -> None:
+    if baseline.metrics:
+        parts.heading(page, baseline.source, {"Pinned": baseline.window})
+        print_metrics(page, baseline.metrics)
+    else:
+        parts.heading(page, baseline.source, {})
+        page.line(("Pinned   ", "bold"), moment(baseline.at))
 
 
 def print_records(page: Page, records: list[Revision]) -> None:

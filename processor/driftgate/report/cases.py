@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from driftgate.documents.cases import Case, CaseComparison
-from driftgate.gate.cases import passing
 from driftgate.gate.wording import listed
 from driftgate.report import parts
 from driftgate.report.page import Page
@@ -16,7 +15,7 @@ def print_pinned_cases(page: Page, cases: Mapping[str, Case]) -> None:
         failing = [name for name, case in cases.items() if not case["pass"]]
         ungated = f", {len(failing):,} failing and not gated ({listed(failing, 3)})"
         page.line()
-        page.line(_TITLE, f"{passing(cases):,} passing", ungated if failing else "")
+        page.line(_TITLE, f"{len(cases) - len(failing):,} passing", ungated if failing else "")
 
 
 def print_cases(page: Page, comparison: CaseComparison | None) -> None:

@@ -10,11 +10,12 @@ from defusedxml.ElementTree import fromstring
 
 from driftgate.documents.cases import CaseResult
 from driftgate.errors import MalformedError
-from driftgate.suites.tries import settle
+from driftgate.suites.tries import join, settle
 
 _GROUPS = ("testsuites", "testsuite")
 _FAILED_TRIES = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _NOT_RUN = ("notrun", "disabled", "skipped")
+_PYTEST = "pytest"
 _NO_SCORE = ("", "None", "null")
 _LONGEST_PATH = 2_000
 """Of nested suites' names, which every id inside them repeats."""
@@ -22,17 +23,28 @@ _FAILED: CaseResult = {"pass": False}
 
 
 def read_junit(data: bytes) -> dict[str, CaseResult]:
-    tries: dict[str, list[CaseResult]] = defaultdict(list)
-    for path, suite in _suites(_parse(data)):
-        cases = [(_case_id(path, case), case) for case in suite.iterfind("{*}testcase")]
-        # pytest-rerunfailures writes each failed try as a bare testcase, which would read as a
-        # pass. The only sign is that the suite's count leaves them out.
-        counted = suite.get("tests", "")
-        has_bare_reruns = counted.isdecimal() and 0 < float(counted) < len(cases)
-        last = dict(cases)
-        for name, case in cases:
-            tries[name] += _tries(name, case, was_rerun=has_bare_reruns and case is not last[name])
-    return {name: settle(each) for name, each in tries.items()}
+    return join(_suite_results(path, suite) for path, suite in _suites(_parse(data)))
+
+
+def _suite_results(path: tuple[str, ...], suite: Element) -> dict[str, CaseResult]:
+    cases: dict[str, list[Element]] = defaultdict(list)
+    for case in suite.iterfind("{*}testcase"):
+        cases[_case_id(path, case)].append(case)
+    # pytest-rerunfailures writes each failed try as a bare testcase, which would read as a pass,
+    # and leaves it out of the count. Subtests can make the count up again, so in pytest's reports
+    # a last try that failed is also a sign.
+    counted = suite.get("tests", "")
+    is_short = counted.isdecimal() and 0 < float(counted) < sum(map(len, cases.values()))
+    is_pytest = suite.get("name") == _PYTEST
+
+    results = {}
+    for name, (*earlier, last) in cases.items():
+        tries = _tries(name, last, was_rerun=False)
+        were_rerun = is_short or (is_pytest and tries[0]["pass"] is False)
+        for case in earlier:
+            tries += _tries(name, case, was_rerun=were_rerun)
+        results[name] = settle(tries)
+    return results
 
 
 def _parse(data: bytes) -> Element:
@@ -53,7 +65,7 @@ def _suites(root: Element) -> Iterator[tuple[tuple[str, ...], Element]]:
     while pending:
         path, suite = pending.pop()
         name = suite.get("name", "").strip()
-        if _tag(suite) == "testsuite" and name not in ("", "pytest"):
+        if _tag(suite) == "testsuite" and name not in ("", _PYTEST):
             path = (*path, name)
         if len("::".join(path)) > _LONGEST_PATH:
             raise MalformedError(f"Its suites' names run past {_LONGEST_PATH:,} characters.")
@@ -66,8 +78,12 @@ def _case_id(path: tuple[str, ...], case: Element) -> str:
     group, name = case.get("classname", "").strip(), case.get("name", "").strip()
     if not name:
         raise MalformedError(f"A testcase of {group or '::'.join(path)!r} has no name.")
+    if (
+        group == name
+    ):  # Jest: the name is whole, and its suite is named after the file's first test.
+        return name
     suites = (each for each in path if not f"{group} ".startswith((f"{each} ", f"{each}.")))
-    return "::".join([*suites, *([group] if group not in ("", name) else []), name])
+    return "::".join([*suites, *([group] if group else []), name])
 
 
 def _tries(name: str, case: Element, *, was_rerun: bool) -> list[CaseResult]:
