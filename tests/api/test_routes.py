@@ -77,7 +77,7 @@ def test_a_doubtful_query_is_400_with_a_whole_result(api, query, cause):
         ("null", "body"),
         ('{"baseline": null}', "baseline"),
         ('{"basline": {}}', "Unknown body key basline"),
-        ('{"min_samples": NaN}', "not valid JSON"),
+        ('{"min_samples": NaN}', "no NaN"),
         ('{"tolerances": ["\\ud800"]}', "not valid JSON"),
     ],
 )

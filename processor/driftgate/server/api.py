@@ -97,9 +97,11 @@ def baselines(service: Service, query: NoQuery) -> Response:
 
 
 @records.post("/baselines", response_model=Pinned, openapi_extra=_TAKES_JUNIT)
-def snapshot(service: Service, query: WindowQuery, body: inputs.SnapshotBody) -> Response:
+def snapshot(
+    service: Service, query: Annotated[inputs.SnapshotQuery, Query()], body: inputs.SnapshotBody
+) -> Response:
     """Pin a window."""
-    return reply(service.snapshot(query.selection(), body.options()))
+    return reply(service.snapshot(query.selection(), body.options(query)))
 
 
 @records.delete("/baselines", response_model=Deleted)
@@ -122,12 +124,13 @@ def baseline_history(service: Service, query: ScopeQuery) -> Response:
 
 @records.post("/baselines/import", response_model=Pinned, openapi_extra=_TAKES_JUNIT)
 def import_baseline(
-    service: Service, query: Annotated[inputs.OptionalScopeQuery, Query()], body: inputs.ImportBody
+    service: Service, query: Annotated[inputs.ImportQuery, Query()], body: inputs.ImportBody
 ) -> Response:
     """Record a baseline that was kept in a file, or a suite's results alone."""
+    rebind, force = body.rebind or query.rebind, body.force or query.force
     return reply(
         service.import_baseline(
-            body.document(), query.project, query.environment, rebind=body.rebind, force=body.force
+            body.document(), query.project, query.environment, rebind=rebind, force=force
         )
     )
 

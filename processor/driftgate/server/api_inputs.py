@@ -1,9 +1,10 @@
 """The query strings and bodies of `/api/v1`. Names go in the query, since they may hold a `/`."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.cases import CaseResult, Suite
@@ -69,10 +70,20 @@ class CalibrationQuery(WindowQuery):
 class SuiteBody(Input):
     """The keys of a cases file, so that one can be posted as it is."""
 
-    cases: Cases = Field(default=None)  # type: ignore[assignment]
+    cases: Cases = Field(default=None)  # type: ignore[arg-type]
     """An evaluation suite's results, by id. A JUnit XML body gives these too."""
     at: datetime | None = None
     """When the suite ran. Only an import keeps it."""
+
+
+class BaselineBody(Input):
+    """A baseline file can be posted as it is, too."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _wrap_a_file(cls, written: Any) -> Any:
+        is_file = isinstance(written, dict) and "version" in written
+        return {"baseline": written} if is_file else written
 
 
 class CheckSettings(Input):
@@ -92,7 +103,7 @@ class CheckSettings(Input):
         return self.model_dump(include=set(CheckSettings.model_fields), exclude_none=True)
 
 
-class CheckBody(CheckSettings, SuiteBody):
+class CheckBody(CheckSettings, SuiteBody, BaselineBody):
     # Not nullable: a script that failed to load its file must not be judged against the record.
     baseline: KnownBaseline = Field(default=None)  # type: ignore[assignment]
     """Compared in place of the record."""
@@ -116,26 +127,40 @@ class CheckQuery(CheckSettings, WindowQuery):
         )
 
 
-class ReplacingBody(Input):
+class Replacing(Input):
+    """In the query as well as the body, since a posted file has no room for it."""
+
     force: bool = False
     """Go ahead even if a gated metric or the cases would be lost."""
 
 
-class SnapshotBody(ReplacingBody, SuiteBody):
+class Importing(Replacing):
+    rebind: bool = False
+    """Accept a baseline from another source."""
+
+
+class SnapshotQuery(Replacing, WindowQuery):
+    pass
+
+
+class ImportQuery(Importing, OptionalScopeQuery):
+    pass
+
+
+class SnapshotBody(Replacing, SuiteBody):
     min_samples: Positive | None = None
     record: bool = True
     """False returns the baseline and leaves the record alone."""
     replaces: KnownBaseline | None = None
     """What the caller's file holds now, so that changes and losses are reported."""
 
-    def options(self) -> SnapshotOptions:
-        return SnapshotOptions(**{name: value for name, value in self if name != "at"})
+    def options(self, query: SnapshotQuery) -> SnapshotOptions:
+        given = {name: value for name, value in self if name != "at"}
+        return replace(SnapshotOptions(**given), force=self.force or query.force)
 
 
-class ImportBody(ReplacingBody, SuiteBody):
+class ImportBody(Importing, SuiteBody, BaselineBody):
     baseline: KnownBaseline | None = None
-    rebind: bool = False
-    """Accept a baseline from another source."""
 
     def document(self) -> Baseline | Suite:
         has_cases = "cases" in self.model_fields_set
@@ -144,5 +169,5 @@ class ImportBody(ReplacingBody, SuiteBody):
         return self.baseline or Suite(cases=self.cases, at=self.at)
 
 
-class RestoreBody(ReplacingBody):
+class RestoreBody(Replacing):
     revision: Positive

@@ -122,12 +122,10 @@ def _vet_size(size: int) -> None:
 
 
 def _parse(body: bytes) -> Any:
-    xml = is_xml(body)
     try:
-        return {"cases": read_junit(body)} if xml else parse_json(body)
+        return {"cases": read_junit(body)} if is_xml(body) else parse_json(body)
     except MalformedError as error:
-        form = "JUnit XML" if xml else "JSON"
-        raise MalformedError(f"The body is not valid {form}. {error}") from None
+        raise MalformedError(f"Cannot use the body. {error}") from None
 
 
 def _explain(error: RequestValidationError) -> str:
