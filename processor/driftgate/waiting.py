@@ -17,7 +17,7 @@ from driftgate.gate.wording import counted
 
 MOST_LOOKS = 10
 
-_POLL = 2 * SECOND
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 2 * SECOND, 20 * SECOND
 _LONGEST_WAIT = DAY
 _LONGEST_OUTAGE = MINUTE
 
@@ -49,7 +49,8 @@ def wait_for_verdict(
             result = operations.check(selection, replace(options, waited=(now - began) // SECOND))
         except UnavailableError as outage:
             if now >= min(deadline, answered + _LONGEST_OUTAGE):
-                raise
+                silence = (clock.now() - answered) // SECOND
+                raise UnavailableError(f"Gave up after {silence}s of retries. {outage}") from outage
             state = f"retrying. {outage}"
         else:
             answered = clock.now()
@@ -63,7 +64,12 @@ def wait_for_verdict(
         if state != told:
             progress(f"Waiting, {max(0, deadline - now) // SECOND}s left: {state}")
             told = state
-        clock.sleep_until(min(deadline, clock.now() + _POLL))
+        clock.sleep_until(min(deadline, clock.now() + _pause(now - began)))
+
+
+def _pause(waited: int) -> int:
+    """A twentieth of the wait so far, so that a long one floods neither the server nor the log."""
+    return min(max(waited // 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
 
 def _length(wait: str, selection: Selection) -> int:

@@ -14,6 +14,9 @@ from driftgate.gate.policy import Policy
 _PHRASES = {
     r"If this improvement is real, pin it with `[^`]*`": "The candidate is the better of the two",
     r"Fix it, or accept it with `[^`]*`": "The candidate is worse than the control",
+    r" If it was meant, accept it with `[^`]*`\.": "",
+    r"Pin more traffic of the good release": "Check again once both have more traffic",
+    r"new since the pin": "not in the control",
     r"[;,] (?:so |or )?pin [^.;)]*": "",
     r" \(as pinned\)": "",
     r"pinned at zero, and now": "the control is at zero, and the candidate at",
@@ -71,7 +74,11 @@ def _shortfall(finding: Finding, policy: Policy) -> int:
 
 
 def _reworded(finding: AnyFinding) -> AnyFinding:
-    return replace(finding, reason=finding.reason and _reword(finding.reason))
+    return replace(
+        finding,
+        reason=finding.reason and _reword(finding.reason),
+        explanation=[_reword(line) for line in finding.explanation],
+    )
 
 
 def _reword(text: str) -> str:
