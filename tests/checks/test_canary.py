@@ -125,6 +125,17 @@ def test_a_thin_side_is_inconclusive_until_it_grows(run, against, ingest, clock,
     assert against().exit_code == 0
 
 
+def test_a_change_that_could_be_noise_waits_for_both_sides(against, ingest, clock):
+    for version, scale in (("old", 1), ("new", 1.25)):
+        spans = [span(clock.now(), scale * 1.15**rank) for rank in range(25)]
+        ingest.export(request(spans, version=version))
+    result = against()
+
+    assert (result.exit_code, result.more_data_could_help) == (2, True)
+    assert result.findings[0].reason.startswith("+25.0% could be noise; the control is too thin")
+    assert not re.search(r"(?i)\bpin|no number", result.summary + result.findings[0].reason)
+
+
 def test_a_small_share_of_the_traffic_is_enough(run, against, ingest, clock):
     run(1, count=1000, old=100)
     ingest.export(request([span(clock.now()) for _ in range(200)], version="new"))
