@@ -106,7 +106,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _explain(fault: ErrorDetails) -> str:
     key = ".".join(map(str, fault["loc"]))
-    if fault["input"] == {} and fault["type"] != "value_error":
+    if fault["input"] == {} and fault["type"] not in ("value_error", "extra_forbidden"):
         return f"{key} has no value; give it one, or remove it"
     if fault["type"] != "extra_forbidden":
         message = fault["msg"].removeprefix("Value error, ").rstrip(".")
