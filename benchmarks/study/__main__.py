@@ -36,9 +36,8 @@ def verdicts(scenario, baseline, requests):
     return [(scenario, name, compare(baseline, figures, r).verdict) for name, r in RULES.items()]
 
 
-def waited(baseline, requests, draw):
+def waited(baseline, requests, draw, step):
     """As `check --wait` does, while the window grows by half its first size between looks."""
-    step = len(next(iter(requests.values()))) // 2
     for _ in range(LOOKS):
         result = compare(baseline, figures_of(requests), WAITING)
         if not result.more_data_could_help:
@@ -56,7 +55,7 @@ def trial(series, random, number):
         pinned, window = draw(size * pinned_by), draw(size * window_by)
         baseline = baseline_of(pinned)
         yield from verdicts(size, baseline, window)
-        yield size, "wait", waited(baseline, window, draw)
+        yield size, "wait", waited(baseline, window, draw, size * window_by // 2)
         if size == 50:
             replayed = scaled(pinned, partial(random.normal, 1, 0.1))
             yield from verdicts("replay", baseline, replayed)

@@ -42,6 +42,7 @@ def all_series():
         Series("Bimodal, gap at p50", partial(_bimodal, 0.5)),
         Series("Bimodal, gap at p95", partial(_bimodal, 0.05)),
         Series("Looping agent's cost", _agent),
+        Series("Agent in 1 request of 5", partial(_among_others, 5)),
         *(
             Series(f"Errors {rate * 100:g}%", partial(_errors, rate), error_rate=rate)
             for rate in (0.0005, 0.005, 0.02, 0.1)
@@ -86,6 +87,13 @@ def _agent(random, count):
     cost = random.lognormal(-6, 0.6, (count, 1)) * random.lognormal(0, 0.4, (count, _MOST_CALLS))
     made = np.arange(_MOST_CALLS) < random.geometric(1 / 3, (count, 1))
     return {"cost": np.where(made, cost, np.nan)}
+
+
+def _among_others(one_in, random, count):
+    """About `count` requests of an agent, among others that call no model."""
+    cost = _agent(random, count * one_in)["cost"]
+    cost[random.random(len(cost)) >= 1 / one_in] = np.nan
+    return {"cost": cost}
 
 
 def _errors(rate, random, count, scale=1.0):

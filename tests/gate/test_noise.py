@@ -7,6 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from benchmarks.study.series import all_series
 from benchmarks.study.windows import baseline_of, figures_of, policy
 from driftgate.gate.compare import compare
 from driftgate.gate.policy import PolicyConfig, resolve_policy
@@ -151,3 +152,13 @@ def test_a_baseline_without_sketches_never_calls_drift_or_passes_a_breach():
 def test_the_calls_of_a_request_are_one_sample_unless_it_is_a_batch(requests, calls, worth):
     figure = figures_of({"cost": np.ones((requests, calls))}).metrics["cost_per_call_usd"]
     assert (figure.samples, figure.effective) == (requests * calls, worth)
+
+
+def test_an_agent_among_other_requests_raises_no_false_drift():
+    draw = next(each.draw for each in all_series() if each.name == "Agent in 1 request of 5")
+    random = np.random.default_rng(1)
+    verdicts = [
+        compare(baseline_of(draw(random, 200)), figures_of(draw(random, 200)), policy()).verdict
+        for _ in range(200)
+    ]
+    assert verdicts.count("drift") <= 3

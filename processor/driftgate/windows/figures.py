@@ -15,6 +15,7 @@ from driftgate.documents.figures import (
     Row,
     Sketch,
     Source,
+    Totals,
     Window,
 )
 from driftgate.gate.evidence import ladder_ranks, sketch_name
@@ -34,6 +35,8 @@ from driftgate.windows.usage import make_totals, make_usage, spend
 SIGNIFICANT_DIGITS = 6
 """Far finer than a sketch's error, and short enough to read in a diff."""
 _SPREAD_DIGITS = 4
+_ABOUT_ONE = 0.05
+_USUAL_LOOP = 3
 _MOST_ALIKE = 10
 _LEAST_EVIDENCE = 20
 """So that a batch job under one root span is not a single sample."""
@@ -42,12 +45,11 @@ _LEAST_EVIDENCE = 20
 def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
     overall, totals = tallies.overall, make_totals(tallies)
     breakdown = _breakdown(tallies, totals.requests)
-    built_in = _built_in(overall, totals.unpriced_models, totals.requests)
-    custom = {key: metric for key in sorted(overall) if (metric := metric_of_measure(key))}
+    custom = _custom(overall)
     return Figures(
         source=source,
         window=window,
-        metrics=built_in | _user_defined(overall, custom, totals.requests),
+        metrics=overall_metrics(tallies, totals),
         totals=totals,
         breakdown=breakdown,
         sketches={
@@ -57,6 +59,16 @@ def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
         },
         notes=_notes(overall.get("spans", NOTHING), breakdown, totals.unpriced_models),
     )
+
+
+def overall_metrics(tallies: Tallies, totals: Totals) -> dict[str, Figure]:
+    overall = tallies.overall
+    built_in = _built_in(overall, totals.unpriced_models, totals.requests)
+    return built_in | _user_defined(overall, _custom(overall), totals.requests)
+
+
+def _custom(overall: Mapping[str, Tally]) -> dict[str, Metric]:
+    return {key: metric for key in sorted(overall) if (metric := metric_of_measure(key))}
 
 
 def _notes(spans: Tally, breakdown: Sequence[Row], unpriced: Sequence[str]) -> list[str]:
@@ -140,11 +152,12 @@ def _figure(metric: Metric, tally: Tally, requests: int) -> Figure:
         raise ValueError(f"{metric.name} is a quantile of {metric.measure}, which has no sketch")
     else:
         value = tally.digest.quantile(metric.statistic.rank)
+    least_alike = _least_loop(tally, requests) if metric.unit == "tokens" else 1
     return Figure(
         value=_rounded(value),
         samples=tally.count,
         eligible=tally.eligible,
-        effective=_unless_all(_independent(tally, requests), tally.count),
+        effective=_unless_all(_independent(tally, requests, least_alike), tally.count),
         deviation=_root(_variance(tally)) if isinstance(metric.statistic, Mean) else None,
     )
 
@@ -163,16 +176,15 @@ def _cost(
     # A thousand requests that made three calls are three samples of cost.
     samples = min(calls.count, per.count)
     value = spend(by_measure) / per.weight
-    effective = (
-        _independent(calls, requests) if per is calls else min(_effective(calls), _effective(per))
-    )
+    effective = min(_independent(calls, requests, _least_loop(calls, requests)), _effective(per))
     # The calls of one request may all be dear together, so more of them earn no credit.
     variance = _variance(calls) + by_measure.get("failed_cost", NOTHING).squares / calls.weight
     variance *= (calls.weight / per.weight) ** 2
     # No request's own total is kept. Unless the calls divide evenly among the requests, their
     # number a request is taken to be geometric, as from an agent that loops until it is done.
     if calls.count % per.count:
-        variance += value**2 * effective * (1 / _effective(calls) + 1 / _effective(per))
+        without_calls = 1 - effective / _effective(per)
+        variance += value**2 * (1 + max(without_calls, effective / _effective(calls)))
     # A call that left out its input or its output costs too little: it lowers coverage.
     whole = calls.count - by_measure.get("half_priced", NOTHING).count
     return Figure(
@@ -189,9 +201,16 @@ def _effective(tally: Tally) -> float:
     return tally.weight**2 / tally.weight_squares
 
 
-def _independent(tally: Tally, requests: int) -> float:
+def _least_loop(calls: Tally, requests: int) -> int:
+    """Unless each request makes about as many calls, a few that loop may be making them all."""
+    if not requests or calls.count % requests == 0 or abs(calls.count / requests - 1) <= _ABOUT_ONE:
+        return 1
+    return _USUAL_LOOP
+
+
+def _independent(tally: Tally, requests: int, least_alike: int) -> float:
     """The calls of one request share a prompt and a moment, so they count as one sample."""
-    alike = min(max(tally.count / requests, 1), _MOST_ALIKE) if requests else 1
+    alike = min(max(tally.count / requests, least_alike), _MOST_ALIKE) if requests else 1
     effective = _effective(tally)
     return max(effective / alike, min(effective, _LEAST_EVIDENCE))
 
