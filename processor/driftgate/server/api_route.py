@@ -44,13 +44,13 @@ class StrictRoute(APIRoute):
 
         async def handle_strictly(request: Request) -> Response:
             try:
-                _vet_query(request)
+                vet_query(request)
                 return await handle(await _with_body_read(request))
             except DriftgateError as error:
                 return refuse(request, error)
             except RequestValidationError as error:
                 # FastAPI would answer 422, which here means inconclusive.
-                return refuse(request, DriftgateError(_explain(error)))
+                return refuse(request, DriftgateError(explain_faults(error)))
             except HTTPException:
                 raise
             except Exception:
@@ -72,7 +72,7 @@ async def refuse_unrouted(request: Request, error: Exception) -> Response:
     return response
 
 
-def _vet_query(request: Request) -> None:
+def vet_query(request: Request) -> None:
     seen = set()
     for name, value in request.query_params.multi_items():
         if not value.strip():
@@ -128,7 +128,7 @@ def _parse(body: bytes) -> Any:
         raise MalformedError(f"Cannot use the body. {error}") from None
 
 
-def _explain(error: RequestValidationError) -> str:
+def explain_faults(error: RequestValidationError) -> str:
     sentences = []
     for fault in error.errors()[:_FAULTS_NAMED]:
         place, *path = fault["loc"]

@@ -9,8 +9,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driftgate.clock import Clock
 from driftgate.config import Settings
+from driftgate.server import rollouts
 from driftgate.server.api import add_api
+from driftgate.server.counts import Counts
+from driftgate.server.metrics import add_metrics
+from driftgate.server.pages.routes import pages
 from driftgate.service.service import Service
+from driftgate.service.verdicts import Standings
 from driftgate.store.database import Database
 
 
@@ -20,6 +25,8 @@ def build_app(
     clock: Clock,
     receiver: ASGIApp,
     trouble: Callable[[], str | None],
+    counts: Counts,
+    standings: Standings,
 ) -> ASGIApp:
     # No interactive docs: their pages load scripts from another host.
     api = FastAPI(
@@ -32,9 +39,12 @@ def build_app(
 
     def service_for(request: Request) -> Service:
         caller_url = request.headers.get("driftgate-url") or str(request.base_url)
-        return Service(database, settings, clock, caller_url=caller_url)
+        return Service(database, settings, clock, caller_url=caller_url, standings=standings)
 
     add_api(api, service_for)
+    api.include_router(rollouts.router)
+    add_metrics(api, database, clock, counts, trouble)
+    api.include_router(pages)
 
     @api.get("/healthz", response_class=PlainTextResponse)
     async def healthz() -> str:

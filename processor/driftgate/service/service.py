@@ -1,6 +1,6 @@
 """The one application service. `--url` and `--store` both end here, so they cannot disagree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,10 +10,10 @@ from driftgate.config import Settings
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
 from driftgate.documents.calibration import Calibration
 from driftgate.documents.cases import Case, Suite, validate_scores
-from driftgate.documents.figures import Figures, Project, Source, Totals, Window
+from driftgate.documents.figures import UNSET, Figures, Project, Source, Totals, Window
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.documents.result import VERDICTS, CheckResult
-from driftgate.errors import NoBaselineError, NotPinnedError, SourceMismatchError
+from driftgate.errors import DriftgateError, NoBaselineError, NotPinnedError, SourceMismatchError
 from driftgate.gate.cases import passing, pinnable, with_cases
 from driftgate.gate.periods import DEFAULT_PERIOD
 from driftgate.gate.pinning import baseline_of, mark_gated, pin
@@ -25,7 +25,8 @@ from driftgate.service.canary import NothingSharedError, check_canary, nothing_t
 from driftgate.service.checking import check_traffic
 from driftgate.service.reading import Reading
 from driftgate.service.records import Address, Records, document_scope, replacement_changes
-from driftgate.service.scopes import UnknownScopeError, choose_scope, list_projects
+from driftgate.service.rollouts import LONGEST_RUN, resumed_at, why_no_candidate
+from driftgate.service.scopes import UnknownScopeError, choose_scope, list_projects, sending_scopes
 from driftgate.service.selection import (
     ALL_VERSIONS,
     Stretch,
@@ -39,9 +40,10 @@ from driftgate.service.selection import (
     validate_names,
     validate_selection,
 )
+from driftgate.service.timeline import Timeline, make_timeline
 from driftgate.service.traffic import Traffic
 from driftgate.service.upkeep import mark_end
-from driftgate.service.verdicts import Standing, judge
+from driftgate.service.verdicts import Standing, Standings, judge
 from driftgate.store.baselines import Scope
 from driftgate.store.database import Database
 
@@ -54,8 +56,15 @@ class Service:
     """Implements `Operations`. `caller_url` is the URL that an HTTP caller used."""
 
     def __init__(
-        self, database: Database, settings: Settings, clock: Clock, *, caller_url: str | None = None
+        self,
+        database: Database,
+        settings: Settings,
+        clock: Clock,
+        *,
+        caller_url: str | None = None,
+        standings: Standings | None = None,
     ) -> None:
+        self._standings = standings
         self._database = database
         self._resolve_policy = partial(
             resolve_policy, settings.policy, configured=settings.definitions
@@ -69,6 +78,12 @@ class Service:
             url = normalise_url(settings.public_url or caller_url)
             place = Source(kind="collector", url=url, project="")
             self._address = Address(place, public_url=url if settings.public_url else None)
+
+    @property
+    def url(self) -> str | None:
+        """The server's `public_url`, else the one that the caller used."""
+        place = self._address.place
+        return place.url if place.kind == "collector" else None
 
     def projects(self) -> list[Project]:
         now = self._clock.now()
@@ -136,16 +151,51 @@ class Service:
             code = refusal.exit_code
             return CheckResult(verdict=VERDICTS[code], exit_code=code, summary=str(refusal))
 
+    def check_rollout(self, selection: Selection, options: CheckOptions) -> CheckResult:
+        """A check of one candidate's current run. Stable pods can neither pass it nor fail it."""
+        if (version := named_version(selection)) is None:
+            raise DriftgateError("A rollout needs the candidate's own service_version, not all.")
+        longest = f"{LONGEST_RUN // SECOND}s"
+        result = self.check(replace(selection, since=selection.since or longest), options)
+        if result.source is None or result.baseline_window is None:
+            return result
+        now, pinned = self._clock.now(), result.baseline_window.service_versions
+        with self._reading() as reading:
+            scope = Scope(result.source.project, result.source.environment or UNSET)
+            traffic = Traffic(reading, scope)
+            if doubt := why_no_candidate(traffic, version, options.against_version, pinned, now):
+                return nothing_to_compare(DriftgateError(doubt))
+            resumed = None if selection.since else resumed_at(traffic, version, now)
+        if resumed is None:
+            return result
+        return self.check(replace(selection, since=to_datetime(resumed).isoformat()), options)
+
     def verdicts(self) -> list[Standing]:
         """Of every scope whose record gates a metric."""
+        gating = [record for record in self.baselines() if record.gated_metrics]
+        if self._standings is None:
+            return self._judge(gating)
+        return self._standings.of(gating, self._judge, self._clock.now())
+
+    def environments(self, selection: Selection) -> list[str]:
+        """Those of a project that have spans or a baseline."""
         now = self._clock.now()
-        with self._database.read() as connection:
-            records, reading = Records(connection, self._address, now), Reading(connection, now)
-            return [
-                judge(record, records, reading, self._resolve_policy, now)
-                for record in records.current()
-                if record.gated_metrics
-            ]
+        validate_selection(selection, now)
+        project = required_project(selection)
+        with self._database.read_windows() as connection:
+            scopes = sending_scopes(Reading(connection, now), project)
+            records = Records(connection, self._address, now).current()
+        pinned = {each.environment or UNSET for each in records if each.project == project}
+        return sorted(pinned | {scope.environment for scope in scopes})
+
+    def timeline(self, selection: Selection, result: CheckResult) -> Timeline:
+        """The traffic around a check of `selection`, which must name its environment."""
+        now = self._clock.now()
+        validate_selection(selection, now)
+        scope = Scope(required_project(selection), selection.environment or UNSET)
+        with self._reading() as reading:
+            source = self._address.source(scope)
+            return make_timeline(Traffic(reading, scope), source, selection, result, now)
 
     def calibrate(self, selection: Selection, window: str | None) -> Calibration:
         now = self._clock.now()
@@ -206,6 +256,12 @@ class Service:
         validate_names(project=project, environment=environment)
         with self._records(write=True) as records:
             return records.delete(project, environment)
+
+    def _judge(self, current: Sequence[Revision]) -> list[Standing]:
+        now = self._clock.now()
+        with self._database.read() as connection:
+            records, reading = Records(connection, self._address, now), Reading(connection, now)
+            return [judge(each, records, reading, self._resolve_policy, now) for each in current]
 
     def _check(self, selection: Selection, options: CheckOptions, now: int) -> CheckResult:
         baseline = options.baseline

@@ -4,13 +4,14 @@ from dataclasses import replace
 from functools import cached_property
 
 from driftgate.clock import to_datetime
-from driftgate.documents.figures import Figures, Source, Window
+from driftgate.documents.figures import Figure, Figures, Source, Window
 from driftgate.gate.wording import listed, moment, scope_name
 from driftgate.service.reading import Activity, Reading
 from driftgate.service.selection import Stretch
 from driftgate.store.baselines import Scope
-from driftgate.windows.figures import make_figures
+from driftgate.windows.figures import make_figures, overall_metrics
 from driftgate.windows.tally import Tallies
+from driftgate.windows.usage import make_totals
 
 
 class Traffic:
@@ -54,6 +55,12 @@ class Traffic:
         if figures.totals.spans and (skew := self.clock_skew(stretch)):
             return replace(figures, notes=[*figures.notes, f"Some {skew}."])
         return figures
+
+    def metrics(self, stretch: Stretch, versions: list[str]) -> dict[str, Figure]:
+        """Those of `figures`, without the cost of its breakdown and sketches."""
+        names = self._scope.project, self._scope.environment, versions
+        tallies = self._reading.tallies(*names, stretch.start, stretch.end).tallies
+        return overall_metrics(tallies, make_totals(tallies))
 
     def why_empty(self, stretch: Stretch, version: str | None) -> str:
         versions = {each.version for each in self.ever}

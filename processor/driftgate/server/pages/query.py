@@ -1,0 +1,73 @@
+"""What a page's address asks for, and the same request as another address or as a command."""
+
+import shlex
+from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
+
+from pydantic import AwareDatetime, Field
+
+from driftgate.documents.figures import UNSET
+from driftgate.documents.result import Verdict
+from driftgate.report.page import printable
+from driftgate.server.api_inputs import Input, Name, Positive, WindowQuery
+
+State = Verdict | Literal["not_judged"]
+"""A verdict, or that a page has nothing by which to reach one."""
+
+_FLAGS = ("environment", "service_version", "against_version", "period", "since", "until")
+_OF_ONE_CHECK = {"reported": None, "baseline": None, "looks": None}
+
+
+class ListQuery(Input):
+    name: str = ""
+    verdict: State | None = None
+    page: Annotated[int, Field(ge=1)] = 1
+
+    def link(self, **changes: Any) -> str:
+        asked = self.model_copy(update={"page": 1} | changes).model_dump(exclude_defaults=True)
+        return f"./?{urlencode(asked)}".removesuffix("?")
+
+
+class ProjectQuery(WindowQuery):
+    project: Name
+    against_version: Name | None = None
+    tolerance: list[Name] = Field(default_factory=list)
+    min_samples: Positive | None = None
+    looks: Positive | None = None
+    baseline: Literal["file"] | AwareDatetime | None = None
+    """From a check's link: that it read a file, or else where its baseline's window ended."""
+    reported: Verdict | None = None
+    """From a check's link: its verdict."""
+
+    def link(self, **changes: Any) -> str:
+        """Another view of the project, which is no longer that of the check that linked here."""
+        asked = self.model_copy(update=_OF_ONE_CHECK | changes).model_dump(exclude_none=True)
+        return f"project?{urlencode(asked, doseq=True)}"
+
+    def check_command(self, url: str) -> str:
+        flags = [(name, getattr(self, name)) for name in (*_FLAGS, "min_samples")]
+        flags += [("tolerance", each) for each in self.tolerance]
+        words = [
+            word
+            for name, value in flags
+            if value is not None
+            for word in (f"--{name.replace('_', '-')}", str(value))
+        ]
+        words += ["-b", "FILE"] if self.baseline == "file" else []
+        return command("check", "-p", self.project, *words, "--only", "metrics", "--url", url)
+
+
+def project_link(project: str, environment: str | None) -> str:
+    return f"project?{urlencode({'project': project, 'environment': environment or UNSET})}"
+
+
+def command(*words: str) -> str:
+    return " ".join(("driftgate", *map(_quoted, words)))
+
+
+def _quoted(word: str) -> str:
+    """A name with invisible characters is spelt out, so that pasting it is safe and exact."""
+    if printable(word) == word:
+        return shlex.quote(word)
+    spelt = (chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in word.encode())
+    return f"$'{''.join(spelt)}'"

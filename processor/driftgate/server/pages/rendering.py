@@ -1,0 +1,86 @@
+"""Templates become responses. Every value passes through `_as_text`, and is then escaped."""
+
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND
+from driftgate.gate import wording
+from driftgate.gate.metrics import unit_of
+from driftgate.report import parts
+from driftgate.report.check import _delta, _tolerance
+from driftgate.report.page import printable
+from driftgate.server.pages import panels
+from driftgate.server.pages.assets import asset_url, content_security_policy
+from driftgate.server.pages.query import command, project_link
+
+SAFE_HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
+
+_UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
+
+
+def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    headers = {"Content-Security-Policy": content_security_policy(), "Cache-Control": "no-store"}
+    body = _templates().get_template(template).render(values)
+    return HTMLResponse(body, status, headers | SAFE_HEADERS)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(
+        asset_url=asset_url,
+        project_link=project_link,
+        command=command,
+        counted=wording.counted,
+        unit_of=unit_of,
+        panels=panels,
+    )
+    templates.filters.update(
+        value=parts.value,
+        versions=parts.versions,
+        delta=_delta,
+        allowed=_tolerance,
+        number="{:,}".format,
+        when=_when,
+        duration=_duration,
+        prose=_prose,
+    )
+    return templates
+
+
+def _as_text(value: object) -> object:
+    """Invisible characters in a name are spelt out, as on a terminal."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _prose(sentence: str) -> Markup:
+    """A message, with the commands that it quotes set as code."""
+    first, *rest = printable(sentence).split("`driftgate ")
+    marked = Markup.escape(first)
+    for piece in rest:
+        words, closing, after = piece.partition("`")
+        form = "<code>driftgate {}</code>{}" if closing else "`driftgate {}{}"
+        marked += Markup(form).format(words, after)
+    return marked
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+
+
+def _duration(length: int) -> str:
+    name, size = next((name, size) for name, size in _UNITS.items() if length >= size)
+    return wording.counted(length // size, name)
