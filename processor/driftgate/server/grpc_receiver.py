@@ -107,18 +107,20 @@ class GrpcReceiver:
         elif tag is not _SHUT_DOWN:
             del self._reading_since[tag]
             if (body := event.batch_operations[0].message()) is None:
-                _answer(tag, MalformedError("The call holds no request."))
+                self._answer(tag, MalformedError("The call holds no request."))
             else:
-                self._intake.submit(Export(body, partial(_answer, tag), _DECODERS.get(body[:1])))
+                self._intake.submit(
+                    Export(body, partial(self._answer, tag), _DECODERS.get(body[:1]))
+                )
             self._read_more()
         return tag is _SHUT_DOWN
 
     def _admit(self, event: Any) -> None:
         call = event.call
         if event.call_details.method != _METHOD:
-            _answer(call, _UnknownMethodError("driftgate takes only traces."))
+            self._answer(call, _UnknownMethodError("driftgate takes only traces."))
         elif self._open_calls > MAX_OPEN_CALLS:
-            _answer(call, OverloadedError())
+            self._answer(call, OverloadedError())
         else:
             self._unread.append(call)
             self._read_more()
@@ -132,7 +134,7 @@ class GrpcReceiver:
                 self._reading_since[call] = time.monotonic()
                 call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), call)
             else:
-                _answer(call, OverloadedError())
+                self._answer(call, OverloadedError())
 
     def _cancel_stalled(self) -> None:
         """Only while others wait for their place. A sender retries a cancelled call."""
@@ -140,18 +142,21 @@ class GrpcReceiver:
             if time.monotonic() - since >= STALLED_SECONDS:
                 call.cancel()
 
-
-def _answer(call: Any, outcome: Outcome) -> None:
-    steps = [cygrpc.SendInitialMetadataOperation(None, 0), cygrpc.ReceiveCloseOnServerOperation(0)]
-    if isinstance(outcome, Exception):
-        refusal = Refusal.of(outcome)
-        trailers = [("grpc-status-details-bin", refusal.status().SerializeToString())]
-        if refusal.retryable:  # The Collector reads the details; Python's SDK reads this.
-            trailers.append(("google.rpc.retryinfo-bin", RETRY_INFO.SerializeToString()))
-        status = (trailers, refusal.grpc_code.value[0], refusal.message.encode())
-        steps.append(cygrpc.SendStatusFromServerOperation(*status, 0))
-    else:
-        reply = response_to(outcome).SerializeToString() if outcome.rejected else b""
-        steps.append(cygrpc.SendMessageOperation(reply, 0))
-        steps.append(cygrpc.SendStatusFromServerOperation(None, cygrpc.StatusCode.ok, b"", 0))
-    call.start_server_batch(steps, _ANSWERED)
+    def _answer(self, call: Any, outcome: Outcome) -> None:
+        steps = [
+            cygrpc.SendInitialMetadataOperation(None, 0),
+            cygrpc.ReceiveCloseOnServerOperation(0),
+        ]
+        if isinstance(outcome, Exception):
+            refusal = Refusal.of(outcome)
+            self._intake.counts.add_refusal(refusal.http_status)
+            trailers = [("grpc-status-details-bin", refusal.status().SerializeToString())]
+            if refusal.retryable:  # The Collector reads the details; Python's SDK reads this.
+                trailers.append(("google.rpc.retryinfo-bin", RETRY_INFO.SerializeToString()))
+            status = (trailers, refusal.grpc_code.value[0], refusal.message.encode())
+            steps.append(cygrpc.SendStatusFromServerOperation(*status, 0))
+        else:
+            reply = response_to(outcome).SerializeToString() if outcome.rejected else b""
+            steps.append(cygrpc.SendMessageOperation(reply, 0))
+            steps.append(cygrpc.SendStatusFromServerOperation(None, cygrpc.StatusCode.ok, b"", 0))
+        call.start_server_batch(steps, _ANSWERED)

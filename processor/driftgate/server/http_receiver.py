@@ -18,7 +18,7 @@ from driftgate.otlp.compression import ENCODINGS, check_size, inflate
 from driftgate.otlp.from_json import json_to_protobuf
 from driftgate.server.intake import MAX_QUEUED_BYTES, Export, Intake, Outcome
 from driftgate.server.receiving import RETRY_SECONDS, Refusal, response_to
-from driftgate.service.ingest import Ingest
+from driftgate.service.ingest import Ingest, Receipt
 from driftgate.service.saved import commit_saved
 
 UPLOAD_SECONDS = 60
@@ -48,6 +48,7 @@ class HttpReceiver:
             return
         except Exception as error:
             refusal = Refusal.of(error)
+            self._intake.counts.add_refusal(refusal.http_status)
             response = _reply(refusal.status(), media_type, refusal.http_status)
             if refusal.retryable:
                 response.headers["Retry-After"] = str(RETRY_SECONDS)
@@ -105,6 +106,10 @@ class HttpReceiver:
         except msgspec.DecodeError as error:
             raise MalformedError(f"the body is not an array of saved records: {error}") from None
         outcomes = commit_saved(self._ingest, records, any_age=False)
+        self._intake.counts.add_receipts(
+            Receipt(each.accepted + each.already_loaded, each.rejected, each.already_loaded)
+            for each in outcomes
+        )
         return Response(msgspec.json.encode(outcomes), media_type=JSON)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from driftgate.errors import OverloadedError, UnavailableError
 from driftgate.measure.measurer import Batch
+from driftgate.server.counts import Counts
 from driftgate.server.keeper import Keeper
 from driftgate.service.ingest import Ingest, Receipt
 
@@ -29,6 +30,7 @@ class Export:
 class Intake:
     def __init__(self, ingest: Ingest, keeper: Keeper) -> None:
         self._ingest, self._keeper = ingest, keeper
+        self.counts = Counts()
         self._guard = threading.Lock()
         self._gathered = threading.Condition(self._guard)
         self._queue: list[Export] = []
@@ -102,11 +104,13 @@ class Intake:
 
     def _commit(self, batches: list[Batch]) -> Sequence[Outcome]:
         try:
-            return self._ingest.commit(batches, saved=False)
+            receipts = self._ingest.commit(batches, saved=False)
         except Exception as error:
             if isinstance(error, UnavailableError):
                 self._keeper.note_failure(error)
             return [_failure(error)] * len(batches)
+        self.counts.add_receipts(receipts)
+        return receipts
 
 
 def _failure(error: Exception) -> Exception:

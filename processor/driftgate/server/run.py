@@ -23,6 +23,7 @@ from driftgate.server.intake import Intake
 from driftgate.server.keeper import Keeper
 from driftgate.service.ingest import Ingest
 from driftgate.service.upkeep import Upkeep
+from driftgate.service.verdicts import Standings
 from driftgate.service.warm_up import warm_up
 from driftgate.store.database import Database
 
@@ -62,7 +63,16 @@ class Server:
             stack.callback(grpc.close)
 
             receiver = HttpReceiver(intake, ingest)
-            app = build_app(database, settings, clock, receiver, lambda: keeper.trouble)
+            standings = stack.enter_context(closing(Standings()))
+            app = build_app(
+                database,
+                settings,
+                clock,
+                receiver,
+                lambda: keeper.trouble,
+                intake.counts,
+                standings,
+            )
             _start_http(app, http_socket, stack)
             stack.callback(grpc.close)  # So that both listeners drain at the same time.
 

@@ -1,18 +1,38 @@
 """Where every scope stands: the check that `driftgate check --only metrics` would make of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
+from sqlalchemy.exc import SQLAlchemyError
+
+from driftgate.clock import MINUTE
 from driftgate.documents.baseline import Revision
 from driftgate.documents.problem import as_check_result
 from driftgate.documents.requests import Selection
-from driftgate.documents.result import CheckResult
-from driftgate.errors import DriftgateError
+from driftgate.documents.result import VERDICTS, CheckResult
+from driftgate.errors import DriftgateError, UnavailableError
 from driftgate.gate.policy import Policy
 from driftgate.service.checking import check_traffic
 from driftgate.service.reading import Reading
 from driftgate.service.records import Records, document_scope
 from driftgate.service.traffic import Traffic
+
+AT_ONCE = 20
+"""The most scopes that are checked while a caller waits, or in one snapshot."""
+RENEWED_AFTER = MINUTE
+OLDEST_SHOWN = 5 * MINUTE
+_REST_PER_CPU_SECOND = 9  # So renewing takes at most a tenth of a core from ingest.
+
+_PENDING = CheckResult(
+    verdict="inconclusive",
+    exit_code=VERDICTS.index("inconclusive"),
+    summary="Waiting for its turn to be checked.",
+)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -20,7 +40,12 @@ class Standing:
     record: Revision
     """The scope, and which of its baselines was compared."""
     result: CheckResult
-    checked_at: int
+    """Its breakdown has only the rows that count toward the verdict."""
+    checked_at: int | None
+    """None while it waits for its turn."""
+
+
+Judge = Callable[[Sequence[Revision]], list[Standing]]
 
 
 def judge(
@@ -42,4 +67,76 @@ def judge(
         )
     except DriftgateError as error:
         result = as_check_result(error)
-    return Standing(record, result, now)
+    except SQLAlchemyError:
+        raise
+    except Exception:
+        log.exception("Checking %r failed", record.project)
+        result = as_check_result(UnavailableError("The server hit a bug. Its log has the details."))
+    blocking = [row for row in result.breakdown if row.blocks]
+    return Standing(record, replace(result, breakdown=blocking), now)
+
+
+class Standings:
+    """A server's recent verdicts. They are renewed in the background, while someone asks."""
+
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._known: dict[tuple[str, str | None], Standing] = {}
+        self._renewing: threading.Thread | None = None
+        self._closed = threading.Event()
+
+    def close(self) -> None:
+        self._closed.set()
+        if renewing := self._renewing:
+            renewing.join()
+
+    def of(self, records: Sequence[Revision], judge_all: Judge, now: int) -> list[Standing]:
+        """`records` must have just been read: that proves the store up, and shows any new pin."""
+        if len(records) <= AT_ONCE:
+            return judge_all(records)
+        with self._guard:
+            self._known = {
+                scope: each for scope, each in self._known.items() if _age(each, now) < OLDEST_SHOWN
+            }
+            idle = self._renewing is None
+        if idle and (missing := [each for each in records if not self._find(each)]):
+            self._remember(judge_all(missing[:AT_ONCE]))
+        standings = [self._find(each) or Standing(each, _PENDING, None) for each in records]
+        due = [each for each in standings if _age(each, now) >= RENEWED_AFTER]
+        due.sort(key=lambda each: each.checked_at or 0)
+        with self._guard:
+            if due and self._renewing is None:
+                work = [each.record for each in due], judge_all
+                self._renewing = threading.Thread(
+                    target=self._renew, args=work, name="verdicts", daemon=True
+                )
+                self._renewing.start()
+        return standings
+
+    def _find(self, record: Revision) -> Standing | None:
+        known = self._known.get((record.project, record.environment))
+        return known if known and known.record.revision == record.revision else None
+
+    def _remember(self, standings: Sequence[Standing]) -> None:
+        with self._guard:
+            self._known |= {
+                (each.record.project, each.record.environment): each for each in standings
+            }
+
+    def _renew(self, records: Sequence[Revision], judge_all: Judge) -> None:
+        try:
+            rest = 0.0
+            for start in range(0, len(records), AT_ONCE):
+                if self._closed.wait(rest):
+                    break
+                began = time.thread_time()
+                self._remember(judge_all(records[start : start + AT_ONCE]))
+                rest = (time.thread_time() - began) * _REST_PER_CPU_SECOND
+        except UnavailableError as error:
+            log.warning("Verdicts were not renewed. %s", error)
+        finally:
+            self._renewing = None
+
+
+def _age(standing: Standing, now: int) -> int:
+    return now - (standing.checked_at or 0)

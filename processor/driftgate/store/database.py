@@ -46,6 +46,7 @@ class Database:
     def __init__(self, target: str, *, create: bool) -> None:
         self.kind: Literal["local", "database"] = "database" if "://" in target else "local"
         self.url: str | None = None
+        self.errors = 0
         if self.kind == "local":
             self.name, self._engine = target, sqlite_engine(target, create)
         else:
@@ -123,6 +124,7 @@ class Database:
         try:
             yield
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, self._driver_error) as error:
+            self.errors += 1
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise UnavailableError(f"The store {self.name} cannot be used: {cause}") from error
 

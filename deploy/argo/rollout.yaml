@@ -1,0 +1,40 @@
+# An example. Each pod's service.version is its template's hash, which Argo also gives the analysis,
+# so there is no version to keep in step, and a change of configuration is a new version too.
+apiVersion: argoproj.io/v1alpha1
+kind: Rollout
+metadata:
+  name: shop
+spec:
+  replicas: 5
+  selector:
+    matchLabels:
+      app: shop
+  template:
+    metadata:
+      labels:
+        app: shop
+    spec:
+      containers:
+        - name: shop
+          image: example.com/shop:2.0.0
+          env:
+            - name: VERSION
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.labels['rollouts-pod-template-hash']
+            - name: OTEL_RESOURCE_ATTRIBUTES
+              value: service.name=shop,service.version=$(VERSION)
+  strategy:
+    canary:
+      steps:
+        - setWeight: 20
+        # A step, and not background analysis, which Argo ends as a success when the steps run out.
+        - analysis:
+            templates:
+              - templateName: driftgate
+            args:
+              - name: project
+                value: shop
+              - name: version
+                valueFrom:
+                  podTemplateHashValue: Latest

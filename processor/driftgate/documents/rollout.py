@@ -1,0 +1,24 @@
+"""What a rollout should do about a check."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from driftgate.documents.result import CheckResult, Verdict
+
+Action = Literal["promote", "hold", "rollback"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    action: Action
+    verdict: Verdict
+    summary: str
+
+
+def decide(result: CheckResult) -> Decision:
+    """An improvement may be real, or a sign that work is skipped, so it waits for a person."""
+    decisive = [*result.findings, *(row for row in result.breakdown if row.blocks)]
+    action: Action = "promote" if result.verdict == "pass" else "hold"
+    if any(each.status == "drift" and not each.improved for each in decisive):
+        action = "rollback"
+    return Decision(action=action, verdict=result.verdict, summary=result.summary)
