@@ -1,0 +1,1 @@
+from tests.support.traffic import release  # noqa: F401
