@@ -32,10 +32,10 @@ class Sender:
         batch = [each for end in ends for each in make(end, **shape)]
         self.ingest.export(request(batch, project, version, environment, scope=scope))
 
-    def pin(self, project, cases=None, *, record=True, **selectors):
-        options = SnapshotOptions(cases=cases, record=record, force=True)
+    def pin(self, project, cases=None, *, pause=MINUTE, **selectors):
+        options = SnapshotOptions(cases=cases, force=True)
         pinned = self.service.snapshot(Selection(project=project, **selectors), options)
-        self.clock.advance(MINUTE)
+        self.clock.advance(pause)
         return pinned.baseline
 
     def pin_cases(self, project, cases=CASES):

@@ -61,7 +61,7 @@ def make_timeline(
     traffic: Traffic, source: Source, selection: Selection, result: CheckResult, now: int
 ) -> Timeline:
     asked = resolve_stretch(selection, now, open_end(now, traffic.ever), DEFAULT_PERIOD)
-    stretch = _with_lead_in(asked, selection, result.baseline_window)
+    stretch = _with_lead_in(asked, selection, result)
     activity = traffic.during(stretch)
     judged, control = result.window, result.baseline_window if result.against_version else None
     versions = (judged.service_versions if judged else []) or choose_versions(
@@ -95,11 +95,14 @@ def make_timeline(
     )
 
 
-def _with_lead_in(asked: Stretch, selection: Selection, pinned: Window | None) -> Stretch:
+def _with_lead_in(asked: Stretch, selection: Selection, result: CheckResult) -> Stretch:
     """A period is charted as it is. Any other window gets the time before it, for contrast."""
     if selection.period:
         return asked
-    if selection.since:
+    pinned = result.baseline_window
+    if result.against_version and pinned and pinned.start:
+        asked = Stretch(None, to_instant(pinned.start), asked.end)
+    if selection.since or result.against_version:
         return Stretch(None, max(0, 2 * asked.start - asked.end), asked.end)
     if pinned and pinned.start:
         return Stretch(None, min(asked.start, to_instant(pinned.start)), asked.end)

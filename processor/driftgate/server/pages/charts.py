@@ -1,6 +1,7 @@
 """Plotly figures, as plain JSON. A colour names a CSS variable, which the page resolves."""
 
 import html
+import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
@@ -20,7 +21,7 @@ Band = tuple[float | None, float | None]
 _FEW_SAMPLES = 20
 _MOST_RELEASES = 12
 _LONGEST_LABEL = 14
-_LABELS_ACROSS = 6
+_LETTERS_ACROSS = 42
 _BINS = 32
 _WIDEST_LINEAR = 30
 _TICKS: dict[str, Json] = {
@@ -141,7 +142,7 @@ def _releases(timeline: Timeline, start: datetime, end: datetime) -> tuple[list[
     """A line where each version began. A label that would run into a newer one is a dot."""
     begun = [r for r in timeline.releases if start <= r.first < end and r.version != UNSET]
     marks, labels = [], []
-    taken = None
+    free = math.inf
     for release in sorted(begun, key=lambda each: each.first, reverse=True)[:_MOST_RELEASES]:
         at, name = _time(release.first), printable(release.version)
         line = {"color": "--muted", "width": 1, "dash": "dot"}
@@ -149,9 +150,16 @@ def _releases(timeline: Timeline, start: datetime, end: datetime) -> tuple[list[
             {"type": "line", "x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1} | {"line": line}
         )
         short = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
-        room = (end - start) / _LABELS_ACROSS * max(len(short) / 7, 0.4)
-        fits = taken is None or taken - release.first > room
-        taken = release.first if fits else taken
+        place, half = (
+            (release.first - start) / (end - start),
+            (len(short) + 1) / _LETTERS_ACROSS / 2,
+        )
+        is_at_end = place + half > 1
+        middle = place - half * is_at_end
+        fits = middle + half <= free
+        free = middle - half if fits else free
+        if not fits and place > free:
+            continue
         labels.append(
             {
                 # Plotly reads a subset of HTML in any text.
@@ -160,7 +168,7 @@ def _releases(timeline: Timeline, start: datetime, end: datetime) -> tuple[list[
                 "x": at,
                 "y": 1,
                 "yref": "paper",
-                "xanchor": "right" if end - release.first < room / 2 else "center",
+                "xanchor": "right" if fits and is_at_end else "center",
                 "yanchor": "bottom",
                 "showarrow": False,
             }
