@@ -13,10 +13,13 @@ from driftgate.server import rollouts
 from driftgate.server.api import add_api
 from driftgate.server.counts import Counts
 from driftgate.server.metrics import add_metrics
+from driftgate.server.openapi import complete_schema
 from driftgate.server.pages.routes import pages
 from driftgate.service.service import Service
 from driftgate.service.verdicts import Standings
 from driftgate.store.database import Database
+
+_NOT_READY = {"description": "Why not", "content": {"text/plain": {"schema": {"type": "string"}}}}
 
 
 def build_app(
@@ -34,6 +37,7 @@ def build_app(
         version=version("driftgate"),
         docs_url=None,
         redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
     )
 
@@ -45,13 +49,14 @@ def build_app(
     api.include_router(rollouts.router)
     add_metrics(api, database, clock, counts, trouble)
     api.include_router(pages)
+    complete_schema(api)
 
     @api.get("/healthz", response_class=PlainTextResponse)
     async def healthz() -> str:
         """The process is alive."""
         return "ok\n"
 
-    @api.get("/readyz", response_class=PlainTextResponse, responses={503: {}})
+    @api.get("/readyz", response_class=PlainTextResponse, responses={503: _NOT_READY})
     async def readyz() -> PlainTextResponse:
         """The store is taking writes."""
         cause = trouble()
