@@ -5,6 +5,7 @@ import pytest
 
 from driftgate.documents.requests import Selection, SnapshotOptions
 from driftgate.errors import DriftgateError, NoBaselineError, NotPinnedError, SourceMismatchError
+from tests.support.postgres import backend  # noqa: F401
 
 EAST, WEST = "https://east.example.com", "https://west.example.com"
 
@@ -118,7 +119,7 @@ def test_projects_lists_each_scope_with_its_versions_and_pin(pinned_shop):
     ] == [("staging", 7, ["unset"], False), (None, 105, ["2", "1"], True)]
 
 
-def test_a_file_is_refused_by_any_other_source_naming_both_sides(reach):
+def test_a_file_is_refused_by_any_other_source_naming_both_sides(reach, backend):
     east = reach(EAST)
     east.send()
     baseline = east.pin(record=False).baseline
@@ -126,7 +127,7 @@ def test_a_file_is_refused_by_any_other_source_naming_both_sides(reach):
     assert reach("HTTPS://EAST.example.com:443/").check(baseline=baseline).verdict == "pass"
     for result, other_side in [
         (reach(WEST).check(baseline=baseline), WEST),
-        (reach().check(baseline=baseline), "a local store"),
+        (reach().check(baseline=baseline), "a local store" if backend == "sqlite" else "database"),
         (east.check(baseline=baseline, project="search"), "'search'"),
         (east.check(baseline=baseline, environment="prod"), "'prod'"),
     ]:

@@ -4,6 +4,7 @@ import pytest
 
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND, to_datetime, to_instant
 from driftgate.errors import DriftgateError, NotPinnedError
+from tests.support.postgres import backend  # noqa: F401
 from tests.support.spans import request, span
 
 

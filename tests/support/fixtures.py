@@ -11,6 +11,7 @@ from driftgate.service.service import Service
 from driftgate.service.upkeep import Upkeep
 from driftgate.store.database import Database
 from tests.support.clock import FakeClock
+from tests.support.postgres import running_postgres
 
 
 @pytest.fixture
@@ -18,9 +19,33 @@ def clock():
     return FakeClock()
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def template(postgres):
+    """The name of a database that holds an empty store."""
+    with postgres.database() as url:
+        Database(url, create=True).close()
+        yield url.rpartition("/")[2]
+
+
 @pytest.fixture
-def store(tmp_path):
-    return str(tmp_path / "store.db")
+def backend():
+    return "sqlite"
+
+
+@pytest.fixture
+def store(backend, tmp_path, request):
+    if backend == "sqlite":
+        yield str(tmp_path / "store.db")
+    else:
+        postgres, template = map(request.getfixturevalue, ("postgres", "template"))
+        with postgres.database(f"TEMPLATE {template}") as url:
+            yield url
 
 
 @pytest.fixture

@@ -12,6 +12,9 @@ UNSET = "unset"
 OVERFLOW = "(overflow)"
 """The breakdown row that holds every name past a project's limit."""
 
+MAX_NAME_LENGTH = 256
+"""In characters. A project and an environment together must fit in a PostgreSQL index."""
+
 Count = Annotated[int, Ge(0)]
 Dimension = Literal["operation", "model", "tool"]
 StatisticName = Literal["mean", "p50", "p90", "p95", "p99"]

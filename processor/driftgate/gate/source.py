@@ -22,14 +22,17 @@ def normalise_url(url: str) -> str:
         raise DriftgateError("The server's URL has an invalid host or port.") from None
     if parts.scheme not in _DEFAULT_PORTS or not parts.hostname:
         raise DriftgateError("The server's URL must start with http:// or https:// and a host.")
-    host = parts.hostname.removesuffix(".")
-    if host in _LOOPBACK_SPELLINGS:
-        host = _LOOPBACK
-    elif ":" in host:
-        host = f"[{host}]"
+    host = normalise_host(parts.hostname)
     if port not in (None, _DEFAULT_PORTS[parts.scheme]):
         host = f"{host}:{port}"
     return f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
+
+
+def normalise_host(host: str) -> str:
+    host = host.lower().removesuffix(".")
+    if host in _LOOPBACK_SPELLINGS:
+        return _LOOPBACK
+    return f"[{host}]" if ":" in host else host
 
 
 def normalise_source(source: Source) -> Source:

@@ -8,7 +8,7 @@ from datetime import MAXYEAR
 import msgspec
 
 from driftgate.documents.baseline import Baseline
-from driftgate.documents.figures import Figure, Usage
+from driftgate.documents.figures import MAX_NAME_LENGTH, Figure, Usage
 from driftgate.errors import DriftgateError, MalformedError
 from driftgate.gate.metrics import METRICS, Rate
 from driftgate.gate.periods import period_start
@@ -77,6 +77,8 @@ def _faults(baseline: Baseline) -> Iterator[str]:
 def _source_faults(baseline: Baseline) -> Iterator[str]:
     source = baseline.source
     for field, name in (("project", source.project), ("environment", source.environment)):
+        if name is not None and len(name) > MAX_NAME_LENGTH:
+            yield f"source.{field} is longer than {MAX_NAME_LENGTH} characters"
         if name is not None and not is_usable_name(name):
             yield f"source.{field} cannot be {name!r}"
     try:

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from driftgate.documents.figures import OVERFLOW
+from driftgate.documents.figures import MAX_NAME_LENGTH, OVERFLOW
 from driftgate.measure.labels import Detail, Stream, stable_id
 from driftgate.measure.settings import Limits
 
-MAX_NAME_LENGTH = 256
 _MAX_REPORTERS = 32
 
 InUse = tuple[Iterable[Stream], Iterable[Detail]]

@@ -50,6 +50,10 @@ class Seen:
         self._size += admission.count
         self._latest = now
 
+    def add(self, fingerprints: Array, now: int) -> None:
+        with self.admitting(now, len(fingerprints)) as admission:
+            admission.fresh(fingerprints)
+
     def _make_room(self, now: int, count: int) -> None:
         full = self._added >= self._capacity // _GENERATIONS
         if full or now - self._began >= REMEMBERED_FOR // _GENERATIONS:

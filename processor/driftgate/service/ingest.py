@@ -2,10 +2,11 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from driftgate.clock import DAY, MINUTE, Clock
+from driftgate.clock import DAY, MINUTE, SECOND, Clock
 from driftgate.config import Settings
 from driftgate.measure.measurer import Batch, Measurer
 from driftgate.measure.quotas import InUse, Quotas
@@ -14,6 +15,7 @@ from driftgate.store import journal, labels, receipts, rejections
 from driftgate.store.database import Database
 
 RECEIPTS_KEPT = 15 * MINUTE
+_CATCH_UP_EVERY = SECOND
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,11 @@ class Ingest:
         self._on_append = on_append
         self._measurer = Measurer(settings, self._quotas)
         self._committing = threading.Lock()
-        self._seen, now = Seen(), clock.now()
-        with database.read() as connection:
-            for fingerprints in journal.recent_fingerprints(connection):
-                with self._seen.admitting(now, len(fingerprints)) as admission:
-                    admission.fresh(fingerprints)
+        self._seen = Seen()
+        self._has_replicas = database.kind == "database"
+        self._last_fold = self._caught_up_at = 0
+        self._knows_journal = False
+        self._catch_up(clock.now())
 
     def export(self, request: bytes, *, saved: bool = False) -> Receipt:
         """A `saved` request comes from a file, and is recognised for as long as data is kept."""
@@ -62,7 +64,7 @@ class Ingest:
         count = sum([len(batch.rows) for batch in batches])
         parts, answers, rejecting = [], [], []
         with (
-            self._committing,
+            self._in_step(now) if self._has_replicas else self._committing,
             self._seen.admitting(now, count) as admission,
             self._database.append() as appender,
         ):
@@ -80,6 +82,26 @@ class Ingest:
         if rejecting:
             self._count_rejections(rejecting, now)
         return answers
+
+    @contextmanager
+    def _in_step(self, now: int) -> Iterator[None]:
+        """The turn to commit, knowing the spans that other replicas took, once those are folded."""
+        with self._committing:
+            if not self._knows_journal or abs(now - self._caught_up_at) >= _CATCH_UP_EVERY:
+                self._catch_up(now)
+            # If this raises, the commit may have happened all the same, and only its reply be lost.
+            self._knows_journal = False
+            yield
+            self._knows_journal = True
+
+    def _catch_up(self, now: int) -> None:
+        with self._database.read() as connection:
+            for fold, fingerprints in journal.folded_fingerprints(connection, self._last_fold):
+                self._seen.add(fingerprints, now)
+                self._last_fold = fold
+            if not self._knows_journal:
+                self._seen.add(journal.read(connection).fingerprints(), now)
+        self._knows_journal, self._caught_up_at = True, now
 
     def _save_labels(self, batches: Sequence[Batch], now: int) -> None:
         """Ahead of the rows that name them."""

@@ -9,6 +9,7 @@ from driftgate.documents.loading import Load, Outcome
 from driftgate.errors import MalformedError, TooLargeError
 from driftgate.service.ingest import Ingest
 from driftgate.service.upkeep import STEP_BYTES, Upkeep
+from driftgate.service.warm_up import warm_up
 from driftgate.store.database import Database
 
 
@@ -30,6 +31,8 @@ def commit_saved(ingest: Ingest, records: Sequence[bytes], *, any_age: bool) -> 
 @contextmanager
 def loading_into(database: Database, settings: Settings, clock: Clock) -> Iterator[Load]:
     """Takes spans of any age, and folds as it goes. It expires nothing: that is `serve`'s job."""
+    if database.kind == "database":
+        warm_up()  # A process that compiled while holding the write lock would be taken for frozen.
     appended: list[int] = []
     ingest = Ingest(database, settings, clock, appended.append)
     upkeep = Upkeep(database, settings, clock)

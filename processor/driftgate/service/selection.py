@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 from driftgate.clock import DAY, MINUTE, SECOND, to_datetime
 from driftgate.documents.cases import validate_scores
+from driftgate.documents.figures import MAX_NAME_LENGTH
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.errors import DriftgateError
 from driftgate.gate.periods import parse_length, parse_time, period_start
@@ -30,6 +31,11 @@ class Stretch:
 def validate_names(**selectors: str | None) -> None:
     """An empty selector is usually an unset variable, and must not widen the window."""
     for field, value in selectors.items():
+        if field in ("project", "environment") and len(value or "") > MAX_NAME_LENGTH:
+            raise DriftgateError(
+                f"--{field} is longer than {MAX_NAME_LENGTH} characters. A span's longer name is "
+                "shortened, as `driftgate projects` shows."
+            )
         if value is None or is_usable_name(value):
             continue
         flag = f"--{field.replace('_', '-')}"

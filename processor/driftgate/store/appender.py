@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Dialect, Engine, Table, Update
 from sqlalchemy.dialects import postgresql, sqlite
@@ -19,11 +19,12 @@ class Appender:
         self._dialect = engine.dialect
         self._connection = engine.raw_connection()
         self._cursor = self._connection.cursor()
+        if self._dialect.name == "postgresql":  # So that BEGIN is ours to send.
+            cast(Any, self._connection.driver_connection).autocommit = True
         self._compiled: dict[Table | Update, SQLCompiler] = {}
 
     def begin(self) -> None:
-        if self._dialect.name == "sqlite":
-            self._cursor.execute("BEGIN IMMEDIATE")
+        self._cursor.execute("BEGIN IMMEDIATE" if self._dialect.name == "sqlite" else "BEGIN")
 
     def insert(self, table: Table, **row: object) -> bool:
         """Returns whether the row's key was new. Give the same columns each time."""

@@ -1,5 +1,6 @@
 """Connections and transactions. Other processes may use the same database at any time."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,24 +10,16 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from driftgate.errors import DriftgateError, UnavailableError
+from driftgate.store import WAIT_SECONDS, postgresql, sqlite
 from driftgate.store.appender import Appender
-from driftgate.store.engines import PAGE_SIZE, WAIT_SECONDS, postgresql_engine, sqlite_engine
 from driftgate.store.schema import HEAD, VERSION_TABLE
 
 Item = TypeVar("Item")
 
-_WRITE_LOCK = int.from_bytes(b"driftgat")
-_BEGIN = {
-    "sqlite": {"read": "BEGIN", "add": "BEGIN IMMEDIATE", "write": "BEGIN IMMEDIATE"},
-    "postgresql": {
-        "read": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-        "add": "SET TRANSACTION READ WRITE",
-        # The wait is long because every replica's fold queues here, and no sender does.
-        "write": f"SET LOCAL lock_timeout = '45s'; SELECT pg_advisory_xact_lock({_WRITE_LOCK})",
-    },
-}
+# A mistyped URL must not be taken for a file's name: errors repeat that, password and all.
+_NOT_A_PATH = re.compile(r"://|^\s*postgres(ql)?:|(^|\s)(host|dbname|password)\s*=", re.IGNORECASE)
 _READERS = 4
-_READER_WAIT_SECONDS = 30
+_LONG_WAIT_SECONDS = 30
 
 
 class _Turn:
@@ -44,25 +37,29 @@ class _Turn:
 
 class Database:
     def __init__(self, target: str, *, create: bool) -> None:
-        self.kind: Literal["local", "database"] = "database" if "://" in target else "local"
+        self.kind: Literal["local", "database"] = (
+            "database" if _NOT_A_PATH.search(target) else "local"
+        )
         self.url: str | None = None
         self.errors = 0
         if self.kind == "local":
-            self.name, self._engine = target, sqlite_engine(target, create)
+            self.name, self._engine = target, sqlite.open_engine(target, create)
+            self._begin = sqlite.BEGIN
+            # SQLite's own wait for its lock is a sleep and a retry, which would starve the fold.
+            self._writing = self._appending = _Turn(self.name)
         else:
-            self._engine = postgresql_engine(target)
-            url = self._engine.url
-            host = url.host or url.query.get("host") or "localhost"
-            host = f"[{host}]" if ":" in host else host
-            self.name = self.url = f"postgresql://{host}:{url.port or 5432}/{url.database or ''}"
+            self._engine, self.name = postgresql.open_engine(target)
+            self._begin = postgresql.BEGIN
+            self._writing = _Turn(self.name, wait=_LONG_WAIT_SECONDS)
+            self._appending = _Turn(self.name)
         self._driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
-        # SQLite's own wait for its lock is a sleep and a retry, which would starve the fold.
-        self._writing = _Turn(self.name)
-        self._appending = self._writing if self.kind == "local" else _Turn(self.name)
-        self._reading_windows = _Turn(self.name, _READERS, _READER_WAIT_SECONDS)
+        self._reading_windows = _Turn(self.name, _READERS, _LONG_WAIT_SECONDS)
         self._appender: Appender | None = None
         try:
             self._migrate(create)
+            if self.kind == "database":
+                with self.read() as connection:
+                    self.url = postgresql.with_schema(connection, self.name)
         except BaseException:
             self.close()
             raise
@@ -87,6 +84,8 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """One transaction, which no other `write` in any process overlaps."""
         with self._writing, self._transaction("write") as connection:
+            # In a rolling upgrade, a newer replica may have migrated the store since it was opened.
+            self._known_revision(connection)
             yield connection
 
     @contextmanager
@@ -100,8 +99,7 @@ class Database:
         """The same, for every export: on a connection that stays open."""
         with self._appending, self._errors():
             try:
-                appender = self._appender = self._appender or Appender(self._engine)
-                appender.begin()
+                appender = self._begin_appending()
                 yield appender
                 appender.commit()
             except BaseException:
@@ -110,9 +108,25 @@ class Database:
 
     @contextmanager
     def _transaction(self, purpose: str) -> Iterator[Connection]:
-        with self._errors(), self._engine.begin() as connection:
-            connection.exec_driver_sql(_BEGIN[self._engine.name][purpose])
+        with self._errors(), self._engine.connect() as connection:
+            if purpose == "write" and self.kind == "database":
+                postgresql.take_write_lock(connection)
+            connection.exec_driver_sql(self._begin[purpose])
             yield connection
+            connection.commit()
+
+    def _begin_appending(self) -> Appender:
+        if self._appender:
+            try:
+                self._appender.begin()
+                return self._appender
+            except self._driver_error:
+                if self.kind == "local":
+                    raise
+                self._drop_appender()  # The database has restarted, or closed an idle connection.
+        self._appender = Appender(self._engine)
+        self._appender.begin()
+        return self._appender
 
     def _drop_appender(self) -> None:
         appender, self._appender = self._appender, None
@@ -139,10 +153,11 @@ class Database:
 
         if self.kind == "local":
             with self._errors(), self._engine.connect() as connection:
-                connection.exec_driver_sql(f"PRAGMA page_size = {PAGE_SIZE}")
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        with self.write() as connection:
-            self._revision(connection)  # Another replica may have got here first.
+                sqlite.prepare_file(connection)
+        with self._transaction("write") as connection:
+            # Another replica may have got here first.
+            if self._revision(connection) is None and self.kind == "database":
+                postgresql.require_room(connection, self.name)
             alembic = config.Config(attributes={"connection": connection})
             alembic.set_main_option("script_location", "driftgate.store:migrations")
             command.upgrade(alembic, HEAD)
@@ -153,9 +168,12 @@ class Database:
             if tables and self.kind == "local":
                 raise DriftgateError(f"{self.name} is some other program's database.")
             return None
+        return self._known_revision(connection)
+
+    def _known_revision(self, connection: Connection) -> str:
         revision: str = connection.exec_driver_sql(f"SELECT * FROM {VERSION_TABLE}").scalar_one()
         if revision > HEAD:
-            raise DriftgateError(
+            raise UnavailableError(
                 f"The store {self.name} was written by a newer driftgate (its format is "
                 f"{revision}, and this one reads up to {HEAD}). Upgrade driftgate to open it."
             )

@@ -107,12 +107,12 @@ def _forget_surplus(connection: Connection) -> None:
     connection.execute(delete(fingerprints).where(fingerprints.c.id.in_(surplus)))
 
 
-def recent_fingerprints(connection: Connection) -> Iterator[Array]:
-    """Of folded and unfolded spans, oldest first."""
-    for entry in connection.scalars(select(fingerprints.c.id).order_by(fingerprints.c.id)).all():
+def folded_fingerprints(connection: Connection, after: int) -> Iterator[tuple[int, Array]]:
+    """Each later fold's number, and its spans. Folds take turns, so numbers appear in order."""
+    later = select(fingerprints.c.id).where(fingerprints.c.id > after).order_by(fingerprints.c.id)
+    for entry in connection.scalars(later).all():
         packed = connection.scalar(select(fingerprints.c.packed).where(fingerprints.c.id == entry))
-        yield np.frombuffer(packed, "<i8")
-    yield read(connection).fingerprints()
+        yield entry, np.frombuffer(packed, "<i8")
 
 
 def expire(connection: Connection, now: int) -> None:

@@ -70,5 +70,5 @@ def in_use(connection: Connection, project: str, since: int) -> InUse:
 
 
 def expire(connection: Connection, unused_since: int) -> None:
-    for table in (labels, streams):
+    for table in (streams, labels):  # In the order of `save`, against deadlocks.
         connection.execute(delete(table).where(table.c.used < unused_since))

@@ -88,3 +88,27 @@ def upgrade() -> None:
         sa.Column("document", text),
         sa.UniqueConstraint("project", "environment", "revision", name="uq_baselines_revision"),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        _tune_postgresql()
+
+
+def _tune_postgresql() -> None:
+    # Hashes and floats hardly compress, and trying costs more than the rest of the insert.
+    blobs = {
+        "journal": ("samples", "calls"),
+        "receipts": ("partial",),
+        "fingerprints": ("packed",),
+        "sketches": ("cells", "centroids"),
+    }
+    for table, columns in blobs.items():
+        for column in columns:
+            op.execute(f"ALTER TABLE {table} ALTER {column} SET STORAGE EXTERNAL")
+    # These rows live for seconds or minutes, so vacuum must keep pace with ingest.
+    for table in (*blobs, "buckets"):
+        op.execute(
+            f"ALTER TABLE {table} SET (autovacuum_vacuum_scale_factor = 0.02, "
+            "autovacuum_vacuum_cost_delay = 0)"
+        )
+    # Giving back a table's empty end takes a lock that every export would wait for.
+    for table in ("journal", "receipts"):
+        op.execute(f"ALTER TABLE {table} SET (vacuum_truncate = off, toast.vacuum_truncate = off)")
