@@ -7,4 +7,7 @@ from pathlib import Path
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / "build" / "checked-kernels")
 
+# Or the checks that tests expect to fail would annotate the job that runs them.
+os.environ.pop("GITHUB_ACTIONS", None)
+
 pytest_plugins = ["tests.support.fixtures"]

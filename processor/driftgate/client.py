@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 import httpx
 import msgspec
@@ -34,6 +34,23 @@ _CONNECT_SECONDS = 10
 _RETRY_SECONDS = (0.25, 0.5, 1, 2, 4)
 
 Document = TypeVar("Document")
+
+
+class Selectors(TypedDict, total=False):
+    """Each takes what the flag of its name does."""
+
+    environment: str
+    service_version: str
+    period: str
+    since: str
+    until: str
+
+
+class Checked(CheckResult):
+    """True only for a pass, so that `assert gate.check(...)` is a gate."""
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
 
 
 class _OtlpStatus(msgspec.Struct):
@@ -80,11 +97,14 @@ class Client:
     def projects(self) -> list[Project]:
         return self._call("GET", "projects", list[Project], {})
 
-    def figures(self, selection: Selection | str, **selectors: str) -> Figures:
+    def figures(self, selection: Selection | str, **selectors: Unpack[Selectors]) -> Figures:
         return self._call("GET", "figures", Figures, _query(selection, selectors))
 
     def snapshot(
-        self, selection: Selection | str, options: SnapshotOptions | None = None, **selectors: str
+        self,
+        selection: Selection | str,
+        options: SnapshotOptions | None = None,
+        **selectors: Unpack[Selectors],
     ) -> Pinned:
         body = vars(options or SnapshotOptions())
         return self._call("POST", "baselines", Pinned, _query(selection, selectors), body)
@@ -93,11 +113,11 @@ class Client:
         self,
         selection: Selection | str | None = None,
         options: CheckOptions | None = None,
-        **selectors: str,
-    ) -> CheckResult:
+        **selectors: Unpack[Selectors],
+    ) -> Checked:
         body = vars(options or CheckOptions())
         response = self._send("POST", "check", _query(selection, selectors), body)
-        result = self._decode(response, CheckResult)
+        result = self._decode(response, Checked)
         if result.verdict == "error":
             raise self._failure(response)
         agrees = result.exit_code == VERDICTS.index(result.verdict)
@@ -106,7 +126,7 @@ class Client:
         return result
 
     def calibrate(
-        self, selection: Selection | str, window: str | None = None, **selectors: str
+        self, selection: Selection | str, window: str | None = None, **selectors: Unpack[Selectors]
     ) -> Calibration:
         query = _query(selection, selectors) | {"window": window}
         return self._call("GET", "calibration", Calibration, query)
@@ -119,12 +139,13 @@ class Client:
         up_to: str = "5m",
         progress: Callable[[str], None] = lambda line: None,
         clock: Clock | None = None,
-        **selectors: str,
-    ) -> CheckResult:
+        **selectors: Unpack[Selectors],
+    ) -> Checked:
         """A check that waits while more data could help."""
         chosen = Selection(**_query(selection, selectors))
         options = options or CheckOptions()
-        return wait_for_verdict(self, chosen, options, up_to, clock or Clock(), progress)
+        result = wait_for_verdict(self, chosen, options, up_to, clock or Clock(), progress)
+        return Checked(**vars(result))
 
     def baselines(self) -> list[Revision]:
         return self._call("GET", "baselines", list[Revision], {})
@@ -247,7 +268,7 @@ def _error_for(response: httpx.Response) -> type[DriftgateError]:
     return UnavailableError if response.is_server_error else DriftgateError
 
 
-def _query(selection: Selection | str | None, selectors: Mapping[str, str]) -> dict[str, Any]:
+def _query(selection: Selection | str | None, selectors: Selectors) -> dict[str, Any]:
     if not isinstance(selection, Selection):
         selection = Selection(project=selection)
     return vars(replace(selection, **selectors))

@@ -10,15 +10,17 @@ import typer
 from typer.core import TyperGroup
 
 from driftgate.cli import baseline, calibrate, gate, ingest, serve
-from driftgate.cli.output import print_json
-from driftgate.cli.parsing import add_command
+from driftgate.cli.github import publish
+from driftgate.cli.output import emit_check
+from driftgate.cli.parsing import Group, WrappingCommand, add_command, own_words
+from driftgate.cli.run import run as run_around
 from driftgate.documents.problem import as_check_result
 from driftgate.errors import DriftgateError
 from driftgate.report.page import Page
 
 _CREDENTIALS = re.compile(r"(?<=://)\S*@")
 
-app = typer.Typer()
+app = typer.Typer(cls=Group)
 
 
 @app.callback(invoke_without_command=True)
@@ -46,12 +48,14 @@ def demo() -> None:
     tell_story(run)
 
 
-for command in (serve.serve, gate.snapshot, gate.check, gate.show, gate.projects, demo):
+add_command(app, serve.serve)
+add_command(app, gate.snapshot)
+add_command(app, gate.check)
+add_command(app, run_around, kind=WrappingCommand)
+for command in (gate.show, gate.projects, ingest.ingest, calibrate.calibrate, demo):
     add_command(app, command)
-add_command(app, ingest.ingest)
-add_command(app, calibrate.calibrate)
 add_command(app, gate.snapshot, name="pin", summary="Another name for snapshot.")
-app.add_typer(baseline.app, name="baseline")
+app.add_typer(baseline.app, name="baseline", cls=Group)
 
 
 def run(arguments: list[str]) -> int:
@@ -73,10 +77,13 @@ def run(arguments: list[str]) -> int:
             f"Unexpected {type(error).__name__} at {place.filename}:{place.lineno}: {error}"
         )
     failure.args = (_CREDENTIALS.sub("", str(failure)),)
-    if _is_json_check(arguments):
-        print_json(as_check_result(failure))
+    form = _form_of_check(arguments)
+    if form in ("json", "markdown", "junit"):
+        emit_check(as_check_result(failure), form)
     else:
         _print_failure(failure)
+        if form:
+            publish(as_check_result(failure))
     return failure.exit_code
 
 
@@ -90,10 +97,12 @@ def _dispatch(arguments: list[str]) -> int:
     return int(code or 0)
 
 
-def _is_json_check(arguments: list[str]) -> bool:
+def _form_of_check(arguments: list[str]) -> str | None:
     """Read from the raw words, since it must be known even when they do not parse."""
-    asked = "--format=json" in arguments or ("--format", "json") in itertools.pairwise(arguments)
-    return asked and arguments[0] == "check"
+    if arguments[:1] not in (["check"], ["run"]):
+        return None
+    words = [part for word in own_words(arguments) for part in word.split("=", 1)]
+    return dict(itertools.pairwise(words)).get("--format") or "text"
 
 
 def _print_failure(failure: DriftgateError) -> None:

@@ -12,6 +12,7 @@ from driftgate.documents.cases import CaseResult, Suite
 from driftgate.documents.decoding import parse_json, refuse_unknown_keys
 from driftgate.errors import DriftgateError, MalformedError, NoBaselineError
 from driftgate.gate.validation import decode_baseline
+from driftgate.report.page import printable_json
 from driftgate.suites.reading import is_xml, read_suite, suite_from
 from driftgate.suites.tries import join
 
@@ -32,10 +33,14 @@ def read_cases(path: Path | None) -> dict[str, CaseResult] | None:
     """From a file, or from a folder of JUnit reports, which Maven and Gradle write per class."""
     if path is None:
         return None
-    files = sorted(path.glob("*.xml")) if path.is_dir() else [path]
+    files = case_files(path)
     if not files:
         raise DriftgateError(f"Cannot use the folder {path} as cases. It holds no .xml file.")
     return join(map(_read_cases_file, files))
+
+
+def case_files(path: Path) -> list[Path]:
+    return sorted(path.glob("*.xml")) if path.is_dir() else [path]
 
 
 def _read_cases_file(path: Path) -> dict[str, CaseResult]:
@@ -120,7 +125,7 @@ def baseline_bytes(baseline: Baseline) -> bytes:
     document["sketches"] = {
         name: msgspec.Raw(msgspec.json.encode(sketch)) for name, sketch in baseline.sketches.items()
     }
-    return _lay_out(document, b"\n") + b"\n"
+    return printable_json(_lay_out(document, b"\n").decode()).encode() + b"\n"
 
 
 def _lay_out(value: Any, newline: bytes) -> bytes:

@@ -129,11 +129,11 @@ def _record_run(tracer: Tracer, steps: list[_Step], *, failed: bool) -> None:
 
 @contextmanager
 def _clean_environment() -> Iterator[None]:
-    """The user's exporter, sampler, source and proxy settings are for their own traffic."""
+    """The user's exporter, sampler, source, proxy and CI settings are for their own traffic."""
     hidden = {
         name: os.environ.pop(name)
         for name in list(os.environ)
-        if name.startswith(("OTEL_", "DRIFTGATE_")) or name.lower().endswith("_proxy")
+        if name.startswith(("OTEL_", "DRIFTGATE_", "GITHUB_")) or name.lower().endswith("_proxy")
     }
     try:
         yield

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from driftgate.documents.requests import Selection
+from driftgate.documents.result import Half
 
 
 def _window(name: str, metavar: str, description: str) -> Any:
@@ -21,7 +22,20 @@ Environment = Annotated[
     str | None,
     Option("--environment", metavar="NAME", help="Needed when the project has several."),
 ]
-Format = Annotated[Literal["text", "json"], Option("--format", help="How to print the result.")]
+Format = Annotated[
+    Literal["text", "json"], Option("--format", metavar="FORMAT", help="text or json.")
+]
+CheckFormat = Annotated[
+    Literal["text", "json", "markdown", "junit"],
+    Option("--format", metavar="FORMAT", help="text, json, markdown or junit."),
+]
+Only = Annotated[
+    Half | None, Option("--only", metavar="HALF", help="Check only the metrics, or the cases.")
+]
+Tolerances = Annotated[
+    list[str] | None,
+    Option(metavar="METRIC=25%", help="Override one tolerance. May be repeated."),
+]
 MinSamples = Annotated[
     int | None, Option(metavar="N", help="The fewest samples that a metric needs.")
 ]

@@ -10,15 +10,13 @@ from typer import Option
 from driftgate.cli import flags
 from driftgate.cli.baseline_file import read_baseline, read_cases, read_replaced, write_baseline
 from driftgate.cli.flags import WindowFlags
-from driftgate.cli.output import emit
+from driftgate.cli.output import emit, emit_check
 from driftgate.cli.source import SourceFlags
 from driftgate.clock import Clock
 from driftgate.documents.problem import as_check_result
 from driftgate.documents.requests import CheckOptions, SnapshotOptions
-from driftgate.documents.result import Half
 from driftgate.errors import DriftgateError, NoBaselineError
 from driftgate.report.baselines import print_pinned
-from driftgate.report.check import print_check
 from driftgate.report.figures import print_figures, print_projects
 from driftgate.report.page import Page
 from driftgate.waiting import wait_for_verdict
@@ -62,7 +60,7 @@ def check(
         Option("--baseline", "-b", metavar="FILE", help="Read this file instead of the record."),
     ] = None,
     cases: flags.Cases = None,
-    only: Annotated[Half | None, Option("--only", help="Check one half of the baseline.")] = None,
+    only: flags.Only = None,
     against_version: Annotated[
         str | None,
         Option(metavar="VERSION", help="Compare with this version over the same time, not a pin."),
@@ -70,12 +68,9 @@ def check(
     wait: Annotated[
         str | None, Option(metavar="5m", help="Wait up to this long while more data could help.")
     ] = None,
-    tolerance: Annotated[
-        list[str] | None,
-        Option(metavar="METRIC=25%", help="Override one tolerance. May be repeated."),
-    ] = None,
+    tolerance: flags.Tolerances = None,
     min_samples: flags.MinSamples = None,
-    form: flags.Format = "text",
+    form: flags.CheckFormat = "text",
 ) -> int:
     """Compare the traffic since the pin with the baseline.
 
@@ -102,7 +97,7 @@ def check(
                 result = operations.check(selection, options)
     except NoBaselineError as error:
         result = as_check_result(error)
-    emit(result, form, print_check)
+    emit_check(result, form)
     return result.exit_code
 
 

@@ -1,21 +1,36 @@
 """What Typer lacks: flags shared between commands, refusing doubtful ones, and a quick start."""
 
 import inspect
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import is_dataclass
+from itertools import takewhile
 from pathlib import Path
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from driftgate.errors import DriftgateError
 
 
+class Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
 class StrictCommand(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [re.sub(r"{(.*)}\.*", r"\1", piece) for piece in super().collect_usage_pieces(ctx)]
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:
             values, extra, given = self.make_parser(ctx).parse_args(list(args))
@@ -32,6 +47,34 @@ class StrictCommand(TyperCommand):
                     }
                     return []
         return super().parse_args(ctx, args)
+
+
+class WrappingCommand(StrictCommand):
+    """Its argument is another command, whose words are not ours to judge."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        own = own_words(args)
+        wrapped = args[len(own) + 1 :]
+        if ctx.resilient_parsing or {"-h", "--help"} & {*own}:
+            return super().parse_args(ctx, own)
+        if not wrapped:
+            raise DriftgateError(f"Put the command last: `{ctx.command_path} -b FILE -- COMMAND`.")
+        rest = super().parse_args(ctx, [*own, "--", "COMMAND"])
+        if stray := ctx.params["command"][:-1]:
+            raise DriftgateError(f"{stray[0]!r} is neither a flag nor after `--`.")
+        ctx.params["command"] = wrapped
+        return rest
+
+
+def own_words(arguments: list[str]) -> list[str]:
+    return list(takewhile(lambda word: word != "--", arguments))
+
+
+def _hide_types(flags: list[Any]) -> None:
+    """Typer shows `<bool>` beside a switch, as if it took a value, and `<str>` by an argument."""
+    for flag in flags:
+        if isinstance(flag, TyperArgument) or flag.is_flag:
+            flag.display_type_rich = lambda ctx: None
 
 
 def _refuse_doubtful(values: dict[str, Any], given: list[Any]) -> None:
@@ -63,6 +106,7 @@ def add_command(
     *,
     name: str | None = None,
     summary: str | None = None,
+    kind: type[StrictCommand] = StrictCommand,
 ) -> None:
     """A parameter whose type is a dataclass becomes that class's flags. Returns are exit codes."""
     groups: dict[str, tuple[Any, list[str]]] = {}
@@ -86,6 +130,6 @@ def add_command(
     command.__signature__ = signature  # type: ignore[attr-defined]
     command.__annotations__ = {flag.name: flag.annotation for flag in flags}
     register = app.command(
-        name or function.__name__, cls=StrictCommand, help=summary or inspect.getdoc(function)
+        name or function.__name__, cls=kind, help=summary or inspect.getdoc(function)
     )
     register(command)

@@ -22,6 +22,8 @@ def serve(
     """Receive spans and answer checks. The store is ./driftgate.db by default."""
     settings = settings_from(config, store=store, grpc=grpc, http=http, public_url=public_url)
 
+    from driftgate.cli.logs import log_to_stderr
     from driftgate.server import run
 
-    run.serve(settings)
+    with log_to_stderr():
+        run.serve(settings)

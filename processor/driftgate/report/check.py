@@ -14,13 +14,25 @@ _MOST_MOVERS = 6
 
 
 def print_check(page: Page, result: CheckResult) -> None:
+    print_evidence(page, result)
+    if result.source or result.findings or result.notes:
+        page.line()
+    style = _STYLES.get(result.verdict, _UNDECIDED)
+    page.line((verdict_title(result), style), f": {result.summary}")
+
+
+def verdict_title(result: CheckResult) -> str:
+    return f"{result.verdict.replace('_', ' ').upper()} (exit {result.exit_code})"
+
+
+def print_evidence(page: Page, result: CheckResult) -> None:
     before, after = ("control", "canary") if result.against_version else ("pinned", "current")
     headings = ("metric", before, after, *_HEADINGS)
     windows = {before.capitalize(): result.baseline_window, after.capitalize(): result.window}
     parts.heading(page, result.source, windows)
     if result.findings:
         page.line()
-        rows = [[finding.metric, *_cells(finding)] for finding in result.findings]
+        rows = [[finding.metric, *finding_cells(finding)] for finding in result.findings]
         page.table(headings, rows, numeric=_NUMERIC)
     rows_apart = _unlike_totals(result)
     _print_movers(page, rows_apart, headings)
@@ -30,10 +42,6 @@ def print_check(page: Page, result: CheckResult) -> None:
     print_cases(page, result.cases)
     parts.section(page, "Not gated", by_reason(result.not_gated.items()))
     parts.section(page, "Notes", result.notes)
-    if result.source or result.findings or result.notes:
-        page.line()
-    verdict = f"{result.verdict.replace('_', ' ').upper()} (exit {result.exit_code})"
-    page.line((verdict, _STYLES.get(result.verdict, _UNDECIDED)), f": {result.summary}")
 
 
 def _unlike_totals(result: CheckResult) -> list[RowFinding]:
@@ -58,7 +66,7 @@ def _print_movers(page: Page, breakdown: list[RowFinding], headings: tuple[str, 
         aside = "" if any(row.blocks for row in rows) else " (not blocking)"
         page.line()
         page.line((f"{dimension.capitalize()} ", "bold"), name, aside)
-        cells = [[row.metric, *_cells(row)] for row in rows]
+        cells = [[row.metric, *finding_cells(row)] for row in rows]
         page.table(headings, cells, numeric=_NUMERIC)
     parts.hidden_rows(page, len(moved) - _MOST_MOVERS)
 
@@ -105,7 +113,7 @@ def _reasons(result: CheckResult) -> list[str]:
     )
 
 
-def _cells(finding: Finding) -> list[Cell]:
+def finding_cells(finding: Finding) -> list[Cell]:
     return [
         parts.value(finding.baseline, finding.unit),
         parts.value(finding.current, finding.unit),

@@ -48,7 +48,7 @@ def section(page: Page, title: str, lines: Iterable[str]) -> None:
         page.line()
         page.line((title, "bold"))
         for entry in entries:
-            page.line(f"  {entry}")
+            page.entry(entry)
 
 
 def hidden_rows(page: Page, count: int) -> None:

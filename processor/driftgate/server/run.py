@@ -87,8 +87,6 @@ class Server:
 
 def serve(settings: Settings) -> None:
     """Until SIGTERM or SIGINT."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("driftgate").setLevel(logging.INFO)
     tune_allocator()
     with Server(settings, Clock()) as server:
         gc.freeze()  # What was imported stays, so collections need not go through it.
