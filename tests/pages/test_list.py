@@ -1,6 +1,7 @@
 """The list of projects, in Chromium."""
 
 from driftgate.server.pages.listing import PAGE_SIZE
+from driftgate.service.verdicts import AT_ONCE
 
 
 def rows(page):
@@ -50,3 +51,12 @@ def test_a_long_list_is_paged_and_searched(sender, visit):
     page.wait_for_url("**/?name=APP-007")
     page.get_by_role("link", name="team/app-007").click()
     assert page.inner_text("h1") == "team/app-007"
+
+
+def test_a_project_that_waits_its_turn_has_no_verdict(sender, visit):
+    for number in range(AT_ONCE + 2):
+        sender.now(f"app-{number}", "1", 25)
+        sender.pin(f"app-{number}")
+    page = visit("/")
+    assert "2 projects not checked yet" in page.inner_text(".notice")
+    assert [badge for _, badge in rows(page)].count("… not checked yet") == 2

@@ -51,5 +51,6 @@ def content_security_policy() -> str:
 
 def _read(name: str) -> bytes:
     if name == PLOTLY:  # Only this file of the package is used, so it is never imported.
-        return distribution("plotly").locate_file(f"plotly/package_data/{PLOTLY}").read_bytes()
+        place = distribution("plotly").locate_file(f"plotly/package_data/{PLOTLY}")
+        return Path(str(place)).read_bytes()
     return (_OWN / name).read_bytes()

@@ -9,6 +9,7 @@ from driftgate.documents.figures import Project
 from driftgate.documents.result import CheckResult
 from driftgate.server.pages.query import ListQuery, State
 from driftgate.service.service import Service
+from driftgate.service.verdicts import Standing
 
 PAGE_SIZE = 100
 
@@ -17,6 +18,7 @@ _WORST_FIRST: tuple[State, ...] = (
     "error",
     "source_mismatch",
     "inconclusive",
+    "pending",
     "pass",
     "not_judged",
     "no_baseline",
@@ -46,10 +48,10 @@ class ListView:
 def view_list(service: Service, query: ListQuery) -> ListView:
     projects = service.projects()
     standings = service.verdicts()
-    results = {(s.record.project, s.record.environment): s.result for s in standings}
+    by_scope = {(each.record.project, each.record.environment): each for each in standings}
     wanted = query.name.strip().casefold()
     entries = [
-        _entry(each, results.get((each.project, each.environment)))
+        _entry(each, by_scope.get((each.project, each.environment)))
         for each in projects
         if wanted in f"{each.project} {each.environment or ''}".casefold()
     ]
@@ -59,11 +61,13 @@ def view_list(service: Service, query: ListQuery) -> ListView:
     pages = max(1, -(-len(entries) // PAGE_SIZE))
     page = min(query.page, pages)
     shown = entries[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
-    checked_at = min((to_datetime(each.checked_at) for each in standings), default=None)
+    checks = (to_datetime(each.checked_at) for each in standings if each.checked_at)
+    checked_at = min(checks, default=None)
     return ListView(shown, counts, page, pages, checked_at, is_empty=not projects)
 
 
-def _entry(project: Project, result: CheckResult | None) -> Entry:
-    if result:
-        return Entry(project, result.verdict, result)
+def _entry(project: Project, standing: Standing | None) -> Entry:
+    if standing:
+        result = standing.result
+        return Entry(project, result.verdict if standing.checked_at else "pending", result)
     return Entry(project, "not_judged" if project.pinned_at else "no_baseline", None)

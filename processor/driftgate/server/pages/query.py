@@ -11,8 +11,8 @@ from driftgate.documents.result import Verdict
 from driftgate.report.page import printable
 from driftgate.server.api_inputs import Input, Name, Positive, WindowQuery
 
-State = Verdict | Literal["not_judged"]
-"""A verdict, or that a page has nothing by which to reach one."""
+State = Verdict | Literal["not_judged", "pending"]
+"""A verdict; or that a page has nothing by which to reach one; or has not yet."""
 
 _FLAGS = ("environment", "service_version", "against_version", "period", "since", "until")
 _OF_ONE_CHECK = {"reported": None, "baseline": None, "looks": None}
