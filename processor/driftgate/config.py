@@ -15,6 +15,8 @@ from driftgate.gate.policy import PolicyConfig, resolve_policy
 from driftgate.gate.source import normalise_url
 from driftgate.measure.settings import MeasureSettings, Name
 
+_MOST_VALUES = 1_000_000
+
 
 def split_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
@@ -65,10 +67,33 @@ class Settings(MeasureSettings):
 
 
 class _Loader(yaml.SafeLoader):
+    def __init__(self, text: bytes) -> None:
+        super().__init__(text)
+        self._values = 0
+        self._sizes: dict[yaml.Node, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Aliases of aliases let a few lines stand for more than memory holds."""
+        before, event = self._values, self.peek_event()  # type: ignore[no-untyped-call]
+        node = super().compose_node(parent, index)
+        self._values += self._sizes.get(node, 1)
+        self._sizes.setdefault(node, self._values - before)
+        if self._values > _MOST_VALUES:
+            problem = f"it expands to over {_MOST_VALUES:,} values"
+            raise yaml.MarkedYAMLError(None, None, problem, event.start_mark)
+        return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (AttributeError, LookupError, OverflowError, ValueError):
+            problem = f"a value is not a valid {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from None
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """YAML would keep the last of two equal keys, and drop the first without a word."""
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
             seen.add(str(key.value))
@@ -96,7 +121,7 @@ def _read(path: Path) -> dict[str, Any]:
         # Not the whole message, which quotes the line, and a line may hold a secret.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise DriftgateError(f"{path}{line} is not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
         raise DriftgateError(f"{path} is not YAML in UTF-8: {cause}.") from None
     if not isinstance(written, dict | None):
