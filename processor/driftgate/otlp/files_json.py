@@ -7,6 +7,7 @@ import numpy as np
 
 from driftgate.otlp.compression import MAX_REQUEST_BYTES
 from driftgate.otlp.files_stream import CHUNK, Stream
+from driftgate.otlp.from_json import MAX_DEPTH
 from driftgate.otlp.json_tokens import BACKSLASH, QUOTE, peek
 from driftgate.otlp.kernel import Array, inlined, kernel
 from driftgate.otlp.wire import byte
@@ -17,12 +18,13 @@ REQUEST_START = re.compile(rb'\{\s{0,64}"(?:resourceSpans|resource_spans|batches
 BLANKS = re.compile(rb"(?:\s+|\xef\xbb\xbf)*")
 
 _CUT = "The record is cut short, or lacks a quote or a brace."
+_DEEP = f"The record is nested more than {MAX_DEPTH} deep, or lacks closing braces."
 _ARRAY_START = re.compile(rb"\[\s*(?:[{\]]|\Z)")
 _NEXT_LINE = re.compile(rb"\n[^\s\]}]")
 _LOOKAHEAD = 256
 _OPEN, _CLOSE, _NEWLINE = b"{}\n"
 _KEY_STARTS = np.frombuffer(b'{"resourceS{"resource_{"batches":', np.uint8).reshape(3, -1)
-_CLOSED, _BROKEN, _UNFINISHED = range(3)
+_CLOSED, _BROKEN, _TOO_DEEP, _UNFINISHED = range(4)
 
 
 def json_records(stream: Stream) -> Iterator[tuple[int, int, bytes | str]]:
@@ -40,8 +42,10 @@ def json_records(stream: Stream) -> Iterator[tuple[int, int, bytes | str]]:
                 yield offset, line, stream.take(size)
                 line += lines
             else:
-                yield offset, line, TOO_LARGE if size > MAX_REQUEST_BYTES else _CUT
-                line += _skip_damage(stream, size)
+                fault = _DEEP if state == _TOO_DEEP else _CUT
+                yield offset, line, TOO_LARGE if size > MAX_REQUEST_BYTES else fault
+                # Where too deep a record ends is not known, so only a request ends the damage.
+                line += _skip_damage(stream, MAX_REQUEST_BYTES if state == _TOO_DEEP else size)
         elif in_array and first in b",]":
             in_array = stream.take(1) == b","
         elif not in_array and _ARRAY_START.match(stream.data, stream.at):
@@ -70,10 +74,11 @@ def _skip_damage(stream: Stream, size: int) -> int:
     """
     last = stream.offset + size - 1
     stream.take(1)
-    lines = 0
+    lines, reach = 0, _LOOKAHEAD
     while held := stream.fill(2 * _LOOKAHEAD):
         data, at = stream.data, stream.at
-        end = at + min(held, CHUNK)
+        reach = min(2 * reach, CHUNK)  # So that a search costs no more than what it skips.
+        end = at + min(held, reach)
         next_line = _NEXT_LINE.search(data, at + max(last - stream.offset, 0), end)
         found = REQUEST_START.search(data, at, next_line.start() if next_line else end) or next_line
         if found:
@@ -100,7 +105,8 @@ def _object_end(data: Array, key_starts: Array) -> tuple[int, int, int]:
     """How the object that opens `data` ends, where, and after how many line breaks.
 
     A line that was cut must not swallow those after it, so a line break inside a string, or
-    before another request, ends it too.
+    before another request, ends it too. So does what no record can hold, or the same bytes would
+    be measured again for every request that starts among them.
     """
     at = depth = lines = 0
     while at < len(data):
@@ -118,6 +124,10 @@ def _object_end(data: Array, key_starts: Array) -> tuple[int, int, int]:
                     at += 1
         elif char == _OPEN:
             depth += 1
+            if depth > MAX_DEPTH:
+                return _TOO_DEEP, at, lines
+        elif char == BACKSLASH:
+            return _BROKEN, at, lines
         elif char == _CLOSE:
             depth -= 1
             if depth == 0:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import fromstring
+from defusedxml.ElementTree import DefusedXMLParser
 
 from driftgate.documents.cases import CaseResult
 from driftgate.errors import MalformedError
@@ -19,6 +19,7 @@ _PYTEST = "pytest"
 _NO_SCORE = ("", "None", "null")
 _LONGEST_PATH = 2_000
 """Of nested suites' names, which every id inside them repeats."""
+_LONGEST_NAMESPACE = 256
 _FAILED: CaseResult = {"pass": False}
 
 
@@ -48,8 +49,13 @@ def _suite_results(path: tuple[str, ...], suite: Element) -> dict[str, CaseResul
 
 
 def _parse(data: bytes) -> Element:
+    parser = DefusedXMLParser()
+    # Either would be copied into every element, so a small file could fill memory.
+    parser.parser.AttlistDeclHandler = _refuse_defaults
+    parser.parser.StartNamespaceDeclHandler = _refuse_long_namespace
     try:
-        root = fromstring(data.lstrip())
+        parser.feed(data.lstrip())
+        root: Element = parser.close()
     except DefusedXmlException:
         raise MalformedError("It declares XML entities, which are refused.") from None
     except (ParseError, LookupError, ValueError) as error:
@@ -57,6 +63,16 @@ def _parse(data: bytes) -> Element:
     if _tag(root) not in _GROUPS:
         raise MalformedError(f"It is not JUnit XML, since its root is <{_tag(root)}>.")
     return root
+
+
+def _refuse_defaults(element: str, name: str, kind: str, default: str | None, fixed: int) -> None:
+    if default:
+        raise MalformedError("It declares default values for XML attributes, which are refused.")
+
+
+def _refuse_long_namespace(prefix: str | None, name: str | None) -> None:
+    if len(name or "") > _LONGEST_NAMESPACE:
+        raise MalformedError(f"It has an XML namespace of over {_LONGEST_NAMESPACE} characters.")
 
 
 def _suites(root: Element) -> Iterator[tuple[tuple[str, ...], Element]]:
