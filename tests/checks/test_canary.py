@@ -191,3 +191,12 @@ def test_the_command_names_both_sides(run, gate):  # noqa: F811
     assert outcome.code == 1
     assert re.search(r"Control .* version old\nCanary .* version new\n", outcome.out)
     assert gate(*check, "-b", "absent.json").code == 5
+
+
+@pytest.mark.parametrize("name", ["GET /the baseline; pin it", "don't; pin " * 20])
+def test_a_name_that_speaks_of_a_pin_is_left_as_it_is(run, against, name):
+    run(old=100, new=100, count=400)
+    run(old=100, new=900, name=name, count=5)
+    summary = against().summary
+    assert name[:60] in summary
+    assert len(summary) <= 177

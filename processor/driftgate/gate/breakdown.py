@@ -38,7 +38,9 @@ def compare_rows(
             after = of_row(metric, current.get(metric.name, ABSENT), current_row)
             finding = judge(rule, before, after, policy, risk, in_row=True)
             if vanished:
-                reason = f"it held {share:.0%} of the pinned requests, and has none now"
+                reason = (
+                    f"it held {share:.0%} of {policy.terms.baselines} requests, and has none now"
+                )
                 finding = replace(finding, status="unmeasured", reason=reason)
             blocks = vanished or (may_drift and _is_surely_worse(rule, finding))
             findings.append(

@@ -17,12 +17,7 @@ from driftgate.gate.summary import summarise
 
 
 def compare(
-    baseline: Baseline,
-    figures: Figures,
-    policy: Policy,
-    *,
-    unusable: str | None = None,
-    from_file: bool = False,
+    baseline: Baseline, figures: Figures, policy: Policy, *, unusable: str | None = None
 ) -> CheckResult:
     """`unusable` says why the window can vouch for nothing, as when it is empty or stale."""
     current = {} if unusable else figures.metrics
@@ -48,17 +43,17 @@ def compare(
         before = of_window(metric, baseline.metrics.get(metric.name, ABSENT), baseline.sketches)
         after = of_window(metric, current.get(metric.name, absent), figures.sketches)
         finding = judge(rule, before, after, policy, risk)
-        findings.append(explained(finding, rule, baseline, figures, rows))
+        findings.append(explained(finding, rule, baseline, figures, rows, policy.terms))
 
     repriced = {} if unusable else rate_changes(baseline.breakdown, figures.breakdown)
     findings = [with_rate_changes(finding, repriced) for finding in findings]
     decisive = [*findings, *(row for row in rows if row.blocks)]
-    gaps = _gaps(findings)
+    gaps = _gaps(findings, policy)
     verdict = _verdict(decisive, gaps)
     return CheckResult(
         verdict=verdict,
         exit_code=VERDICTS.index(verdict),
-        summary=summarise(verdict, decisive, gaps, figures.window, from_file=from_file),
+        summary=summarise(verdict, decisive, gaps, figures.window, policy.terms),
         source=figures.source,
         window=figures.window,
         baseline_window=baseline.window,
@@ -81,13 +76,15 @@ def _why_left_out(pinned: Figure, rule: Rule | None, policy: Policy) -> str | No
         return None
     if rule and rule.named and not why_incomparable(pinned, policy):
         return None
-    return f"{pinned.reason or 'not gated'} (as pinned)"
+    return f"{pinned.reason or 'not gated'}{policy.terms.as_pinned}"
 
 
-def _gaps(findings: list[Finding]) -> list[str]:
+def _gaps(findings: list[Finding], policy: Policy) -> list[str]:
     """What stands in the way of a pass without being a finding."""
     if not findings:
-        return ["nothing was compared, because no metric is gated; pin again, or turn one on"]
+        return [
+            f"nothing was compared, because no metric is gated; turn one on{policy.terms.or_again}"
+        ]
     return []
 
 

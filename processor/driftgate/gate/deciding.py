@@ -7,6 +7,7 @@ from math import ceil, floor, log10
 from driftgate.gate.evidence import MOST_EVIDENCE, Evidence
 from driftgate.gate.intervals import change_interval, excludes_no_change
 from driftgate.gate.policy import Rule
+from driftgate.gate.terms import Terms
 
 _GROWTH = [1.2**step for step in range(1, 27)]
 """Up to about a hundred times the samples."""
@@ -14,7 +15,7 @@ _LIKELY = 0.05
 
 
 def what_would_decide(
-    rule: Rule, pinned: Evidence, current: Evidence, risk: float
+    rule: Rule, pinned: Evidence, current: Evidence, risk: float, terms: Terms
 ) -> tuple[int | None, str]:
     """Further window samples, supposing they look like those so far; and the same in words."""
 
@@ -26,13 +27,13 @@ def what_would_decide(
         more = _about(samples * (factor - 1))
         return more, f"about {more:,} more samples in the window would decide"
 
-    thin = "the baseline is too thin to confirm it"
+    thin = f"{terms.baseline} is too thin to confirm it"
     if factor := _least_growth(lambda factor: decides(pinned.grown(factor), current.grown(factor))):
-        thin += f" (pin about {_about(pinned.figure.samples * factor):,} samples)"
+        thin += terms.enough.format(_about(pinned.figure.samples * factor))
     if _may_settle(rule, pinned, current):
         more = _about(samples)
         return more, f"{thin}, though about {more:,} more in the window may clear it"
-    return None, f"{thin}, so no number of samples in the window would help"
+    return None, f"{thin}, {terms.too_thin}"
 
 
 def _may_settle(rule: Rule, pinned: Evidence, current: Evidence) -> bool:

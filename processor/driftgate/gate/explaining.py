@@ -12,6 +12,7 @@ from driftgate.gate.evidence import of_row
 from driftgate.gate.metrics import Metric, Quantile
 from driftgate.gate.policy import Rule
 from driftgate.gate.spending import split_cost
+from driftgate.gate.terms import Terms
 from driftgate.gate.wording import amount, change, share_move
 
 _MOST_NAMED = 3
@@ -23,7 +24,12 @@ _LEAST_NEW_SHARE = 0.02
 
 
 def explained(
-    finding: Finding, rule: Rule, baseline: Baseline, figures: Figures, rows: Sequence[RowFinding]
+    finding: Finding,
+    rule: Rule,
+    baseline: Baseline,
+    figures: Figures,
+    rows: Sequence[RowFinding],
+    terms: Terms,
 ) -> Finding:
     if finding.status != "drift":
         return finding
@@ -39,9 +45,10 @@ def explained(
         lines.append(f"carried by {_largest(carriers)}")
     if tools:
         lines.append(f"it moved with {_largest(tools)}")
-    lines += _newcomers(rule.metric, finding, baseline.breakdown, figures.breakdown)
+    if newcomers := _newcomers(rule.metric, finding, baseline.breakdown, figures.breakdown):
+        lines.append(f"{terms.new}: {_first_few(newcomers)}")
     if not carriers:
-        lines += _mix(rule, finding, baseline.breakdown, figures.breakdown)
+        lines += _mix(rule, finding, baseline.breakdown, figures.breakdown, terms)
     return replace(finding, explanation=lines)
 
 
@@ -73,21 +80,19 @@ def _largest(carriers: Sequence[RowFinding]) -> str:
 
 def _newcomers(
     metric: Metric, finding: Finding, pinned: Sequence[Row], current: Sequence[Row]
-) -> Iterator[str]:
+) -> list[str]:
     """Rows with no pinned figure to compare, that pull the total the way it went."""
     known = {(row.dimension, row.name) for row in pinned}
     before, after = finding.baseline or 0, finding.current or 0
     shares = _shares(metric, current)
     new = [r for r in current if _is_part(metric, r) and (r.dimension, r.name) not in known]
-    named = [
+    return [
         f"{row.dimension} {row.name!r} ({amount(value, metric.unit)}, {share:.0%} of samples)"
         for row in sorted(new, key=lambda row: -shares[row.name])
         if (share := shares[row.name]) >= _LEAST_NEW_SHARE
         if (value := row.metrics[metric.name].value) is not None
         if (value - before) / (after - before) >= 0.5
     ]
-    if named:
-        yield f"new since the pin: {_first_few(named)}"
 
 
 def _first_few(names: Sequence[str]) -> str:
@@ -96,7 +101,7 @@ def _first_few(names: Sequence[str]) -> str:
 
 
 def _mix(
-    rule: Rule, finding: Finding, pinned: Sequence[Row], current: Sequence[Row]
+    rule: Rule, finding: Finding, pinned: Sequence[Row], current: Sequence[Row], terms: Terms
 ) -> Iterator[str]:
     """Whether the window's rows, in the pinned proportions, would be within tolerance."""
     metric = rule.metric
@@ -116,7 +121,7 @@ def _mix(
     if now - was >= _LEAST_MIX_MOVE and rule.allows(finding.baseline or 0, at_pinned_mix):
         yield (
             f"only the mix of {still_seen[0].dimension}s moved ({grown!r} {share_move(was, now)}); "
-            "at the pinned mix it is within tolerance"
+            f"at {terms.baselines} mix it is within tolerance"
         )
 
 

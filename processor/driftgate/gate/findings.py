@@ -12,6 +12,7 @@ from driftgate.gate.intervals import Interval, change_interval, excludes_no_chan
 from driftgate.gate.metrics import Rate
 from driftgate.gate.pinning import why_incomparable
 from driftgate.gate.policy import Policy, Rule
+from driftgate.gate.terms import Terms
 from driftgate.gate.wording import amount, change, counted, movement
 
 
@@ -35,12 +36,12 @@ def judge(
     redefined = None not in (before.value, after.value) and before.definition != after.definition
     if redefined:
         after, interval = ABSENT, None
-        outcome = _Outcome("unmeasured", "its definition has changed since it was pinned")
+        outcome = _Outcome("unmeasured", policy.terms.redefined)
     else:
         interval = change_interval(rule.metric, pinned, current, risk)
-        outcome = _obstacle(before, after, policy) or _plain_rule(rule, before, after)
+        outcome = _obstacle(before, after, policy) or _plain_rule(rule, before, after, policy.terms)
         if policy.confidence:
-            outcome = _weighed(outcome, rule, pinned, current, interval, risk, in_row)
+            outcome = _weighed(outcome, rule, pinned, current, interval, risk, policy.terms, in_row)
     return Finding(
         metric=rule.metric.name,
         status=outcome.status,
@@ -75,11 +76,12 @@ def unknown_metric(name: str, pinned: Figure) -> Finding:
 
 
 def _obstacle(pinned: Figure, current: Figure, policy: Policy) -> _Outcome | None:
+    terms = policy.terms
     if pinned.value is None:
         why = pinned.reason or "it was not reported"
-        return _Outcome("unmeasured", f"the baseline has no value for it: {why}")
+        return _Outcome("unmeasured", f"{terms.baseline} has no value for it: {why}")
     if not pinned.gated and (reason := why_incomparable(pinned, policy)):
-        return _Outcome("insufficient", f"the baseline has {reason}; pin again with more traffic")
+        return _Outcome("insufficient", f"{terms.baseline} has {reason}{terms.again_with_more}")
     needed = policy.samples_needed(pinned.samples)
     if current.value is None:
         # Once plenty of spans could have reported it, more of them will not.
@@ -89,18 +91,18 @@ def _obstacle(pinned: Figure, current: Figure, policy: Policy) -> _Outcome | Non
     if fall := coverage_fall(pinned, current):
         return _Outcome("unmeasured", fall)
     if (more := needed - current.samples) > 0:
-        reason = f"the window has {counted(current.samples, 'sample')} and needs {more:,} more"
+        reason = f"{terms.window} has {counted(current.samples, 'sample')} and needs {more:,} more"
         return _Outcome("insufficient", reason, more)
     return None
 
 
-def _plain_rule(rule: Rule, pinned: Figure, current: Figure) -> _Outcome:
+def _plain_rule(rule: Rule, pinned: Figure, current: Figure, terms: Terms) -> _Outcome:
     before, after, unit = pinned.value or 0, current.value or 0, rule.metric.unit
     if rule.allows(before, after):
         return _Outcome("ok")
     if before == 0 and rule.tolerance.absolute is None:
-        advice = "give it an absolute tolerance, or pin again"
-        return _Outcome("zero_baseline", f"pinned at zero, and now {amount(after, unit)}; {advice}")
+        advice = f"give it an absolute tolerance{terms.or_again}"
+        return _Outcome("zero_baseline", f"{terms.from_zero.format(amount(after, unit))}; {advice}")
     # Spend is a sum, so calls that go unreported lower it, even if that is by chance.
     is_lower_sum = current.reported is not None and after < before
     if is_lower_sum and (fall := coverage_fall(pinned, current, beyond_chance=False)):
@@ -115,6 +117,7 @@ def _weighed(
     current: Evidence,
     interval: Interval | None,
     risk: float,
+    terms: Terms,
     in_row: bool,
 ) -> _Outcome:
     """No path here leads to `ok`, so statistics never turn a breach into a pass."""
@@ -126,10 +129,12 @@ def _weighed(
         return plain
     doubt = f"{change(before, after, unit)} could be noise"
     if interval is None:
-        return _Outcome("insufficient", f"{doubt}; the baseline holds no spread, so pin again")
+        return _Outcome(
+            "insufficient", f"{doubt}; {terms.baseline} holds no spread{terms.again_with_more}"
+        )
     if in_row:
         return _Outcome("insufficient", doubt)
-    more, advice = what_would_decide(rule, pinned, current, risk)
+    more, advice = what_would_decide(rule, pinned, current, risk, terms)
     return _Outcome("insufficient", f"{doubt}; {advice}", more)
 
 

@@ -7,6 +7,7 @@ from textwrap import shorten
 from driftgate.documents.figures import UNSET, Window
 from driftgate.documents.result import Finding, RowFinding, Verdict
 from driftgate.gate.explaining import unit_factor
+from driftgate.gate.terms import Terms
 from driftgate.gate.wording import change, counted, listed
 
 LONGEST = 177
@@ -19,8 +20,7 @@ def summarise(
     findings: Sequence[Finding],
     gaps: Sequence[str],
     window: Window,
-    *,
-    from_file: bool,
+    terms: Terms,
 ) -> str:
     """The fullest wording that fits. The findings hold whatever it leaves out."""
     release = _release(window)
@@ -28,10 +28,10 @@ def summarise(
     if verdict == "pass":
         wordings = [f"{counted(len(findings), 'metric')} compared{release}, and within tolerance."]
     elif verdict == "inconclusive":
-        wordings = list(_inconclusive(release, undecided, gaps))
+        wordings = list(_inconclusive(release, undecided, gaps, terms))
     else:
         drifted = _drifted(findings)
-        wordings = list(_drift(release, drifted, undecided, gaps, from_file))
+        wordings = list(_drift(release, drifted, undecided, gaps, terms))
     fitting = (wording for wording in wordings if len(wording) <= LONGEST)
     return next(fitting, shorten(wordings[-1], LONGEST, placeholder=" ..."))
 
@@ -43,8 +43,10 @@ def _drifted(findings: Sequence[Finding]) -> list[Finding]:
     return [e for e in drifted if not (isinstance(e, RowFinding) and e.metric in worse)]
 
 
-def _inconclusive(release: str, undecided: Sequence[Finding], gaps: Sequence[str]) -> Iterator[str]:
-    step = _next_step(undecided)
+def _inconclusive(
+    release: str, undecided: Sequence[Finding], gaps: Sequence[str], terms: Terms
+) -> Iterator[str]:
+    step = _next_step(undecided, terms)
     clipped = [*map(_without_advice, undecided)]
     for findings, most_names in ((undecided, 3), (clipped, 3), (undecided, 1), (clipped, 1)):
         obstacles = "; ".join([*_by_reason(findings, most_names), *gaps])
@@ -67,16 +69,11 @@ def _drift(
     drifted: Sequence[Finding],
     undecided: Sequence[Finding],
     gaps: Sequence[str],
-    from_file: bool,
+    terms: Terms,
 ) -> Iterator[str]:
-    command = f"`driftgate snapshot{' -o FILE' if from_file else ''}`"
-    advice = (
-        f"If this improvement is real, pin it with {command}."
-        if all(each.improved for each in drifted)
-        else f"Fix it, or accept it with {command}."
-    )
+    advice = terms.better if all(each.improved for each in drifted) else terms.worse
     if any(map(unit_factor, drifted)):
-        advice = f"Did a unit change? If it was meant, accept it with {command}."
+        advice = terms.other_unit
     subjects = [*dict.fromkeys(map(_subject, undecided)), *gaps]
     also = f" Not compared: {', '.join(subjects)}." if subjects else ""
     count = f" {len(subjects)} not compared." if subjects else ""
@@ -125,12 +122,12 @@ def _by_reason(findings: Sequence[Finding], most_names: int) -> list[str]:
     ]
 
 
-def _next_step(undecided: Sequence[Finding]) -> str:
+def _next_step(undecided: Sequence[Finding], terms: Terms) -> str:
     needed = [each.samples_needed or 0 for each in undecided if each.status == "insufficient"]
     if 0 in needed:
-        return " Pin more traffic of the good release."
+        return f" {terms.get_more}"
     if needed:
         return f" Check again after {counted(max(needed), 'more sample')}."
     if any(each.status == "unmeasured" for each in undecided):
-        return " Fix that and check again, or pin again."
+        return f" Fix that and check again{terms.or_again}."
     return ""

@@ -9,6 +9,7 @@ from driftgate.documents.requests import Selection
 from driftgate.documents.result import CheckResult
 from driftgate.gate.compare import compare
 from driftgate.gate.policy import Policy
+from driftgate.gate.terms import OF_FILE
 from driftgate.gate.wording import listed, moment
 from driftgate.service.selection import (
     Stretch,
@@ -57,7 +58,9 @@ def check_traffic(
         if selection.environment is None and (others := traffic.other_environments(stretch)):
             note = f"Only {traffic.name} was judged, and not its spans in {listed(others)}."
             figures = replace(figures, notes=[*figures.notes, note])
-    return compare(baseline, figures, policy, unusable=unusable, from_file=from_file)
+    if from_file:
+        policy = replace(policy, terms=OF_FILE)
+    return compare(baseline, figures, policy, unusable=unusable)
 
 
 def _may_overlap(traffic: Traffic, stretch: Stretch, selection: Selection, pinned: Window) -> bool:
