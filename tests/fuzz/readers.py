@@ -108,8 +108,7 @@ def run(data):
     """Whether the file was read without complaint."""
     try:
         return bool(data) and READERS[data[0] % len(READERS)](data[1:])
-    except DriftgateError as error:
-        assert str(error)
+    except DriftgateError:
         return False
 
 

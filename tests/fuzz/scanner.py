@@ -40,7 +40,8 @@ def run(data):
         rows = scanned_rows(request)
     except MalformedError as error:
         assert request is data, "the transcoder wrote bad protobuf"
-        assert message is None or _is_stricter(error), error
+        if message is not None and not _is_stricter(error):
+            raise
         return False
     if message is not None:
         assert _parts(rows) == _parts(expected_rows(message))
