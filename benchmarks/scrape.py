@@ -63,11 +63,12 @@ def measure(projects):
                 time.sleep(5)
                 _, text = scrape(client)
             filled, cpu = time.monotonic() - began, cpu_seconds(text) - cpu_seconds(first)
-            warm = median(scrape(client)[0] for _ in range(15))
+            times, texts = zip(*(scrape(client) for _ in range(21)), strict=True)
+            warm_cpu = (cpu_seconds(texts[-1]) - cpu_seconds(texts[0])) / (len(texts) - 1)
     print(
         f"{projects:,} projects: first scrape {cold * 1000:.0f} ms; all checked within "
-        f"{filled:.0f} s, using {cpu / filled:.0%} of a core; then {warm * 1000:.0f} ms a scrape, "
-        f"of {len(text.splitlines()):,} lines"
+        f"{filled:.0f} s, using {cpu / filled:.0%} of a core; then {median(times) * 1000:.0f} ms "
+        f"({warm_cpu * 1000:.0f} ms of CPU) a scrape, of {len(text.splitlines()):,} lines"
     )
 
 

@@ -139,4 +139,5 @@ class Standings:
 
 
 def _age(standing: Standing, now: int) -> int:
-    return now - (standing.checked_at or 0)
+    """A clock that was set back must not keep a verdict young."""
+    return abs(now - (standing.checked_at or 0))
