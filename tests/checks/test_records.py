@@ -119,7 +119,7 @@ def test_projects_lists_each_scope_with_its_versions_and_pin(pinned_shop):
     ] == [("staging", 7, ["unset"], False), (None, 105, ["2", "1"], True)]
 
 
-def test_a_file_is_refused_by_any_other_source_naming_both_sides(reach, backend):
+def test_a_file_is_refused_by_any_other_source_naming_both_sides(reach, database):
     east = reach(EAST)
     east.send()
     baseline = east.pin(record=False).baseline
@@ -127,7 +127,7 @@ def test_a_file_is_refused_by_any_other_source_naming_both_sides(reach, backend)
     assert reach("HTTPS://EAST.example.com:443/").check(baseline=baseline).verdict == "pass"
     for result, other_side in [
         (reach(WEST).check(baseline=baseline), WEST),
-        (reach().check(baseline=baseline), "a local store" if backend == "sqlite" else "database"),
+        (reach().check(baseline=baseline), database.url or "a local store"),
         (east.check(baseline=baseline, project="search"), "'search'"),
         (east.check(baseline=baseline, environment="prod"), "'prod'"),
     ]:

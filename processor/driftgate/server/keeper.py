@@ -11,13 +11,15 @@ MAX_BACKLOG = 4 * STEP_BYTES
 """Every read goes through the journal, so exports are shed rather than let it grow past this."""
 
 _INTERVAL_SECONDS = 2.0
+_HUNG_SECONDS = 60  # A store on a stalled disk, or a frozen one, raises no error.
 
 log = logging.getLogger(__name__)
 
 
 class Keeper:
     def __init__(self, upkeep: Upkeep) -> None:
-        self.trouble: str | None = None
+        self._trouble: str | None = None
+        self._answered_at = time.monotonic()
         self._upkeep = upkeep
         self._backlog = 0
         self._wake = threading.Event()
@@ -25,10 +27,16 @@ class Keeper:
         self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
 
     @property
+    def trouble(self) -> str | None:
+        hung = time.monotonic() - self._answered_at > _HUNG_SECONDS
+        return self._trouble or ("The store has stopped answering." if hung else None)
+
+    @property
     def is_behind(self) -> bool:
         return self._backlog >= MAX_BACKLOG
 
     def start(self) -> None:
+        self._answered_at = time.monotonic()
         self._thread.start()
 
     def stop(self) -> None:
@@ -45,9 +53,9 @@ class Keeper:
     def note_failure(self, error: Exception) -> None:
         known = isinstance(error, UnavailableError)
         trouble = str(error) if known else "Upkeep hit a bug. The server's log has the details."
-        if trouble != self.trouble:
+        if trouble != self._trouble:
             log.error("%s", trouble, exc_info=None if known else error)
-        self.trouble = trouble
+        self._trouble = trouble
 
     def _run(self) -> None:
         while not self._stopping:
@@ -69,7 +77,8 @@ class Keeper:
 
     def _recover(self) -> None:
         """By a write of its own, since a server that is not ready is sent nothing."""
-        if self.trouble:
+        self._answered_at = time.monotonic()
+        if self._trouble:
             self._upkeep.try_writing()
             log.info("The store is taking writes again.")
-            self.trouble = None
+            self._trouble = None

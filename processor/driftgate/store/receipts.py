@@ -3,12 +3,12 @@
 import os
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, case, delete, update
+from sqlalchemy import Connection, bindparam, case, delete, false, update
 
 from driftgate.measure.measurer import Batch
 from driftgate.measure.rows import Rows, take
 from driftgate.store.appender import Appender, upsert
-from driftgate.store.schema import receipts
+from driftgate.store.schema import journal, receipts
 
 _THE_RECEIPT = update(receipts).where(receipts.c.digest == bindparam("of"))
 _UNTIL = bindparam("until", type_=receipts.c.expires.type)
@@ -39,6 +39,7 @@ def uncounted(appender: Appender, batch: Batch, rows: Rows, expires: int) -> Row
 def write_trial(connection: Connection) -> None:
     """A receipt as large as a busy commit, which is already due to expire."""
     statement = upsert(connection.dialect, receipts).on_conflict_do_nothing()
+    connection.execute(delete(journal).where(false()))  # PostgreSQL locks each table apart.
     connection.execute(delete(receipts).where(receipts.c.digest == 0))
     connection.execute(statement, {"digest": 0, "expires": 0, "partial": os.urandom(1 << 20)})
 
