@@ -5,7 +5,7 @@ import re
 import msgspec
 import pytest
 
-from driftgate.clock import HOUR, MINUTE, SECOND, to_instant
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND, to_instant
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.errors import DriftgateError
 from tests.cli.conftest import cli, gate  # noqa: F401
@@ -74,6 +74,49 @@ def test_a_canary_tried_again_is_judged_on_its_latest_run(run, against, clock):
     result = against()
     assert result.verdict == "pass"
     assert to_instant(result.window.start) > second_try
+
+
+@pytest.mark.parametrize("folded", [False, True])
+@pytest.mark.parametrize(
+    ("pause", "meanwhile"),
+    [(3 * MINUTE, {"old": 100}), (20 * MINUTE, {"old": 100}), (10 * MINUTE, {}), (DAY, {})],
+)
+def test_a_good_first_run_does_not_hide_a_bad_second(
+    run, against, upkeep, folded, pause, meanwhile
+):
+    run(60, old=100, new=100)
+    run(4, step=pause // 4, **meanwhile)
+    run(2, old=100, new=500)
+    if folded:
+        upkeep.run()
+
+    result = against()
+    assert (result.verdict, result.findings[0].current_samples) == ("drift", 40)
+    assert "since the last break" in result.notes[0]
+    assert against(period="3d").findings[0].current_samples == 1240
+
+
+def test_a_break_is_found_after_the_second_run_has_gone_on_for_hours(run, against, upkeep):
+    run(20, step=MINUTE, old=100, new=900)
+    run(25, step=MINUTE, old=100)
+    run(150, step=MINUTE, count=2, old=100, new=100)
+    upkeep.run()
+    assert against().findings[0].current_samples == 300
+
+
+@pytest.mark.parametrize(("busy", "burst"), [(50, 1), (0, 18)])
+def test_the_pauses_of_a_quiet_canary_are_no_break(run, against, busy, burst):
+    for _ in range(24):
+        run(1, step=4 * MINUTE, count=busy, old=100)
+        run(1, step=4 * MINUTE, count=burst, old=100, new=100)
+    result = against()
+    assert (result.findings[0].current_samples, result.notes) == (24 * burst, [])
+
+
+def test_a_candidate_that_stopped_is_pointed_out(run, against):
+    run(old=100, new=100)
+    run(10, step=MINUTE, old=100)
+    assert "The candidate has been silent since" in against(service_version="new").notes[0]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
-"""Which spans `--against-version` judges: two versions, over the time in which both were sending."""
+"""Which spans `--against-version` judges: two versions, over the time when both were sending."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from driftgate.clock import HOUR, MINUTE, SECOND, to_datetime, to_instant
+from driftgate.clock import MINUTE, SECOND, to_datetime, to_instant
 from driftgate.documents.figures import Figure, Figures, Source
 from driftgate.documents.requests import Selection
 from driftgate.documents.result import VERDICTS, CheckResult
@@ -11,10 +11,13 @@ from driftgate.errors import DriftgateError
 from driftgate.gate.control import compare_with_control
 from driftgate.gate.policy import Policy
 from driftgate.gate.wording import listed, moment
+from driftgate.service.breaks import after_last_break
 from driftgate.service.checking import LONGEST_SILENCE
 from driftgate.service.reading import Activity
 from driftgate.service.selection import Stretch, has_time_flag, next_second
 from driftgate.service.traffic import Traffic
+
+_STOPPED = 5 * MINUTE
 
 
 class NothingSharedError(DriftgateError):
@@ -36,16 +39,25 @@ def check_canary(
     _require_spans("candidate", candidate, activity, traffic, stretch)
 
     shared = _shared(traffic, stretch, control, candidate)
+    notes = []
     if not has_time_flag(selection):
         if now - shared.end >= LONGEST_SILENCE:
             raise NothingSharedError(
                 f"The versions last ran together at {moment(to_datetime(shared.end))}; "
                 "give --period or --since to judge old traffic."
             )
-        shared = _latest_run(traffic, shared, control, candidate)
+        if resumed := after_last_break(traffic, shared, candidate, control):
+            shared = _shared(traffic, replace(shared, start=resumed), control, candidate)
+            notes.append(
+                "Only the run since the last break was judged; --since reads further back."
+            )
+    if activity[control].last - activity[candidate].last >= _STOPPED:
+        stopped = moment(to_datetime(activity[candidate].last))
+        notes.append(f"The candidate has been silent since {stopped}, while the control went on.")
     before, after = _same_edges(traffic, source, shared, control, candidate)
     if not (before.totals.spans and after.totals.spans):
         raise _never_together(control, candidate)
+    after = replace(after, notes=[*after.notes, *notes])
     return compare_with_control(before, after, policy_for(before.metrics))
 
 
@@ -91,15 +103,6 @@ def _shared(traffic: Traffic, stretch: Stretch, *versions: str) -> Stretch:
         if start < end:
             return Stretch(None, start, end)
     raise _never_together(*versions)
-
-
-def _latest_run(traffic: Traffic, shared: Stretch, *versions: str) -> Stretch:
-    """After the last hour in which only one was sending, as when a canary is tried again."""
-    for end in range(shared.end // HOUR * HOUR, shared.start + HOUR, -HOUR):
-        sending = {each.version for each in traffic.during(Stretch(None, end - HOUR, end))}
-        if len(sending.intersection(versions)) == 1:
-            return _shared(traffic, replace(shared, start=end), *versions)
-    return shared
 
 
 def _same_edges(
