@@ -95,6 +95,17 @@ def test_pytest_reruns_do_not_outvote_the_failure_when_subtests_make_up_the_coun
     assert outcomes(read(report)) == {"a": False}
 
 
+@pytest.mark.parametrize(
+    ("counted", "others", "passed"),
+    [(9, 1, False), (3, 1, True), (9, 2, True)],
+    ids=["rerun beside subtests", "one test repeated", "all repeated, with subtests"],
+)
+def test_a_pytest_rerun_that_passed_is_told_from_a_repeat(counted, others, passed):
+    cases = PASSES * 2 + '<testcase name="b"/>' * others
+    report = f'<testsuite name="pytest" tests="{counted}">{cases}</testsuite>'
+    assert outcomes(read(report)) == {"a": passed, "b": True}
+
+
 def test_the_same_test_in_two_other_browsers_does_not_outvote_a_failure():
     suites = (f'<testsuite name="chat">{each}</testsuite>' for each in (PASSES, FAILS, PASSES))
     assert outcomes(read(f"<testsuites>{''.join(suites)}</testsuites>")) == {"chat::a": False}

@@ -114,6 +114,16 @@ def test_losing_the_cases_or_the_metrics_needs_force(gate, release, results):
     assert "1 dropped ('a')" in gate("snapshot", *SHOP, "--force").out
 
 
+def test_a_run_in_which_every_case_fails_does_not_end_their_gating(gate, release, results):
+    release("1")
+    gate("snapshot", *SHOP, "--cases", results(a=True, b=True))
+
+    refused = gate("snapshot", *SHOP, "--cases", results(a=False, b=False))
+    assert refused.code == 2
+    assert "stop checking 2 cases (none passes now)" in refused.err
+    assert gate("snapshot", *SHOP, "--cases", results(a=True)).code == 0
+
+
 def test_a_file_of_cases_alone_works_with_no_server_and_no_store(cli, results):
     pin = ("snapshot", *SHOP, "--cases", results(a=(True, 0.9)), "-o", "b.json")
     assert cli(*pin, "--store", "first.db").code == 0

@@ -103,6 +103,8 @@ def losses(old: Baseline, new: Baseline) -> list[str]:
     ]
     if old.cases and not new.cases:
         lost.append(counted(len(old.cases), "case"))
+    elif passing(old.cases) and not passing(new.cases):
+        lost.append(f"{counted(passing(old.cases), 'case')} (none passes now)")
     return lost
 
 

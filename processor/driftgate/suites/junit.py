@@ -32,16 +32,17 @@ def _suite_results(path: tuple[str, ...], suite: Element) -> dict[str, CaseResul
     for case in suite.iterfind("{*}testcase"):
         cases[_case_id(path, case)].append(case)
     # pytest-rerunfailures writes each failed try as a bare testcase, which would read as a pass,
-    # and leaves it out of the count. Subtests can make the count up again, so in pytest's reports
-    # a last try that failed is also a sign.
-    counted = suite.get("tests", "")
-    is_short = counted.isdecimal() and 0 < float(counted) < sum(map(len, cases.values()))
-    is_pytest = suite.get("name") == _PYTEST
+    # and leaves it out of the count. Subtests add to the count, so in pytest's reports there are
+    # two more signs: a last try that failed, and a test that is there more often than others.
+    counted, sizes = suite.get("tests", ""), [*map(len, cases.values())]
+    surplus = float(counted) - sum(sizes) if counted.isdecimal() and float(counted) else 0
+    is_pytest, fewest = suite.get("name") == _PYTEST, min(sizes, default=0)
 
     results = {}
     for name, (*earlier, last) in cases.items():
         tries = _tries(name, last, was_rerun=False)
-        were_rerun = is_short or (is_pytest and tries[0]["pass"] is False)
+        stands_out = surplus > 0 and len(earlier) >= fewest
+        were_rerun = surplus < 0 or (is_pytest and (tries[0]["pass"] is False or stands_out))
         for case in earlier:
             tries += _tries(name, case, was_rerun=were_rerun)
         results[name] = settle(tries)
