@@ -43,6 +43,7 @@ def all_series():
         Series("Bimodal, gap at p95", partial(_bimodal, 0.05)),
         Series("Looping agent's cost", _agent),
         Series("Agent in 1 request of 5", partial(_among_others, 5)),
+        Series("One call a request, by chance", _one_on_average),
         *(
             Series(f"Errors {rate * 100:g}%", partial(_errors, rate), error_rate=rate)
             for rate in (0.0005, 0.005, 0.02, 0.1)
@@ -93,6 +94,13 @@ def _among_others(one_in, random, count):
     """About `count` requests of an agent, among others that call no model."""
     cost = _agent(random, count * one_in)["cost"]
     cost[random.random(len(cost)) >= 1 / one_in] = np.nan
+    return {"cost": cost}
+
+
+def _one_on_average(random, count):
+    """A third of the requests are an agent's, so the counts suggest a call in each."""
+    cost = _agent(random, count)["cost"]
+    cost[random.random(count) >= 1 / 3] = np.nan
     return {"cost": cost}
 
 

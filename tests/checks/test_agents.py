@@ -232,3 +232,26 @@ def test_embeddings_need_no_output_tokens(shop, calls):
     figures = shop.show().metrics
     assert figures["cost_per_call_usd"].reporting == 100
     assert "output_tokens_per_call" not in figures
+
+
+def test_a_few_half_reported_calls_do_not_hide_a_dearer_call(shop, calls):
+    calls(100, (1000, 1000))
+    shop.pin()
+    calls(91, (1000, 1190))
+    calls(9, (1000,))
+    per_call = finding(shop.check(), "cost_per_call_usd")
+    assert (per_call.status, per_call.delta, per_call.current_samples) == ("drift", 0.152, 91)
+
+
+def test_a_cost_that_rose_as_usage_came_to_be_reported_says_so(shop, calls):
+    calls(100, (1000,))
+    shop.pin()
+    calls(100, (1000, 500))
+    said = finding(shop.check(), "cost_per_request_usd").explanation
+    assert "calls that report all their usage went from 0% to 100%" in said
+
+
+def test_calls_that_failed_do_not_make_one_call_a_request_look_like_a_loop(shop, calls):
+    calls(180)
+    calls(20, None, failed=True)
+    assert shop.show().metrics["cost_per_call_usd"].effective is None

@@ -132,7 +132,13 @@ def test_more_looks_ask_for_more_evidence():
 
 @pytest.mark.parametrize(
     ("failed", "flags", "verdict"),
-    [(100, (), "drift"), (20, (), "pass"), (100, ("error_rate=5pt",), "pass")],
+    [
+        (100, (), "drift"),
+        (20, (), "pass"),
+        (100, ("error_rate=5pt",), "pass"),
+        (100, ("error_rate=2000%",), "pass"),
+        (100, ("error_rate=300%,2pt",), "drift"),
+    ],
 )
 def test_a_rare_error_that_surely_multiplied_drifts_within_tolerance(failed, flags, verdict):
     sides = errors(5, 10_000), errors(failed, 10_000)
@@ -154,11 +160,14 @@ def test_the_calls_of_a_request_are_one_sample_unless_it_is_a_batch(requests, ca
     assert (figure.samples, figure.effective) == (requests * calls, worth)
 
 
-def test_an_agent_among_other_requests_raises_no_false_drift():
-    draw = next(each.draw for each in all_series() if each.name == "Agent in 1 request of 5")
+@pytest.mark.parametrize(
+    ("series", "size"), [("Agent in 1 request of 5", 200), ("One call a request, by chance", 2000)]
+)
+def test_an_agent_among_other_requests_raises_no_false_drift(series, size):
+    draw = next(each.draw for each in all_series() if each.name == series)
     random = np.random.default_rng(1)
     verdicts = [
-        compare(baseline_of(draw(random, 200)), figures_of(draw(random, 200)), policy()).verdict
-        for _ in range(200)
+        compare(baseline_of(draw(random, size)), figures_of(draw(random, size)), policy()).verdict
+        for _ in range(400)
     ]
-    assert verdicts.count("drift") <= 3
+    assert verdicts.count("drift") <= 6

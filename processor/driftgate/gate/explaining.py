@@ -11,7 +11,7 @@ from driftgate.documents.result import Finding, RowFinding
 from driftgate.gate.evidence import of_row
 from driftgate.gate.metrics import Metric, Quantile
 from driftgate.gate.policy import Rule
-from driftgate.gate.spending import split_cost
+from driftgate.gate.spending import split_cost, usage_move
 from driftgate.gate.terms import Terms
 from driftgate.gate.wording import amount, change, share_move
 
@@ -41,6 +41,7 @@ def explained(
     lines = [*_unit_hint(finding)]
     if finding.unit == "usd":
         lines += split_cost(finding.metric, baseline, figures)
+        lines += usage_move(baseline.metrics[finding.metric], figures.metrics[finding.metric])
     if carriers and sum(row.dimension != "tool" for row in own) > 1:
         lines.append(f"carried by {_largest(carriers)}")
     if tools:

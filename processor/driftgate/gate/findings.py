@@ -122,8 +122,8 @@ def _weighed(
 ) -> _Outcome:
     """No path here leads to `ok`, so statistics never turn a breach into a pass."""
     before, after, unit = pinned.figure.value or 0, current.figure.value or 0, rule.metric.unit
-    is_watched = plain.status in ("ok", "zero_baseline") and not in_row and _watches_rate(rule)
-    if is_watched and rate_multiplied(pinned, current, risk):
+    is_watched = plain.status in ("ok", "zero_baseline") and not in_row
+    if is_watched and _watches_rate(rule, before, after) and rate_multiplied(pinned, current, risk):
         return _Outcome("drift", f"{movement(before, after, unit)}, surely more than double")
     if plain.status != "drift" or excludes_no_change(interval):
         return plain
@@ -138,10 +138,11 @@ def _weighed(
     return _Outcome("insufficient", f"{doubt}; {advice}", more)
 
 
-def _watches_rate(rule: Rule) -> bool:
-    """The default's points would hide a rare error that multiplied. More points are a choice."""
+def _watches_rate(rule: Rule, before: float, after: float) -> bool:
+    """The default's points would hide a rare error that multiplied. A wider limit is a choice."""
     points, default = rule.tolerance.absolute or 0, rule.metric.tolerance.absolute or 0
-    return isinstance(rule.metric.statistic, Rate) and points <= default
+    is_beyond_share = after > before * (1 + (rule.tolerance.relative or 0))
+    return isinstance(rule.metric.statistic, Rate) and points <= default and is_beyond_share
 
 
 def _ends(interval: Interval, scale: float) -> tuple[float | None, float | None]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from driftgate.documents.baseline import Baseline
-from driftgate.documents.figures import ABSENT, Figures, Row, Usage
+from driftgate.documents.figures import ABSENT, Figure, Figures, Row, Usage
 from driftgate.gate.rates import rate_changes
 from driftgate.gate.wording import listed, share_move
 
@@ -67,6 +67,14 @@ def split_cost(metric: str, baseline: Baseline, figures: Figures) -> Iterator[st
         causes.append(f"new rates for {listed(repriced, 2)}")
     line = ", ".join(f"{name} {_moved(factor)}" for name, factor in factors.items())
     yield f"{line} ({'; '.join(causes)})" if causes and abs(price - 1) >= _LEAST_FACTOR else line
+
+
+def usage_move(before: Figure, after: Figure) -> Iterator[str]:
+    """Spend that was not reported on one side looks like a change in cost."""
+    if before.eligible and after.eligible:
+        was, now = before.reporting / before.eligible, after.reporting / after.eligible
+        if abs(now - was) >= _LEAST_SHARE_MOVE:
+            yield f"calls that report all their usage went from {share_move(was, now)}"
 
 
 def _moved(factor: float) -> str:

@@ -35,7 +35,9 @@ from driftgate.windows.usage import make_totals, make_usage, spend
 SIGNIFICANT_DIGITS = 6
 """Far finer than a sketch's error, and short enough to read in a diff."""
 _SPREAD_DIGITS = 4
-_ABOUT_ONE = 0.05
+_FEWER, _MORE = 0.6, 0.1
+"""Calls within these multiples of the requests' square root count as one a request. Chance moves
+the calls of requests that loop by about twice that root, so they rarely land so near."""
 _USUAL_LOOP = 3
 _MOST_ALIKE = 10
 _LEAST_EVIDENCE = 20
@@ -124,7 +126,8 @@ def _built_in(
         if not tally.eligible:
             continue
         if not isinstance(metric.statistic, Spend):
-            figures[name] = _figure(metric, tally, requests)
+            alike = _least_loop(by_measure, tally, requests) if metric.unit == "tokens" else 1
+            figures[name] = _figure(metric, tally, requests, alike)
         elif (per := by_measure.get(metric.statistic.per, NOTHING)).eligible:
             figures[name] = _cost(by_measure, tally, per, unpriced, requests)
     return figures
@@ -143,7 +146,7 @@ def _user_defined(
     return figures
 
 
-def _figure(metric: Metric, tally: Tally, requests: int) -> Figure:
+def _figure(metric: Metric, tally: Tally, requests: int, least_alike: int = 1) -> Figure:
     if tally.count == 0:
         return _unreported(tally)
     if not isinstance(metric.statistic, Quantile):
@@ -152,7 +155,6 @@ def _figure(metric: Metric, tally: Tally, requests: int) -> Figure:
         raise ValueError(f"{metric.name} is a quantile of {metric.measure}, which has no sketch")
     else:
         value = tally.digest.quantile(metric.statistic.rank)
-    least_alike = _least_loop(tally, requests) if metric.unit == "tokens" else 1
     return Figure(
         value=_rounded(value),
         samples=tally.count,
@@ -173,10 +175,17 @@ def _cost(
         return replace(_unreported(calls), reason=f"no price for {listed(unpriced, 3)}")
     if calls.count == 0:
         return _unreported(calls)
+    alike, spent = _least_loop(by_measure, calls, requests), spend(by_measure)
+    # A call that left out its input or its output costs too little: it lowers coverage.
+    halves = by_measure.get("half_priced", NOTHING)
+    whole = calls.count - halves.count
+    if per is calls and whole:
+        per = calls = calls.without(halves)
+        spent -= halves.total
     # A thousand requests that made three calls are three samples of cost.
     samples = min(calls.count, per.count)
-    value = spend(by_measure) / per.weight
-    effective = min(_independent(calls, requests, _least_loop(calls, requests)), _effective(per))
+    value = spent / per.weight
+    effective = min(_independent(calls, requests, alike), _effective(per))
     # The calls of one request may all be dear together, so more of them earn no credit.
     variance = _variance(calls) + by_measure.get("failed_cost", NOTHING).squares / calls.weight
     variance *= (calls.weight / per.weight) ** 2
@@ -185,8 +194,6 @@ def _cost(
     if calls.count % per.count:
         without_calls = 1 - effective / _effective(per)
         variance += value**2 * (1 + max(without_calls, effective / _effective(calls)))
-    # A call that left out its input or its output costs too little: it lowers coverage.
-    whole = calls.count - by_measure.get("half_priced", NOTHING).count
     return Figure(
         value=_rounded(value),
         samples=samples,
@@ -201,11 +208,13 @@ def _effective(tally: Tally) -> float:
     return tally.weight**2 / tally.weight_squares
 
 
-def _least_loop(calls: Tally, requests: int) -> int:
-    """Unless each request makes about as many calls, a few that loop may be making them all."""
-    if not requests or calls.count % requests == 0 or abs(calls.count / requests - 1) <= _ABOUT_ONE:
+def _least_loop(by_measure: Mapping[str, Tally], calls: Tally, requests: int) -> int:
+    """Unless each request makes as many calls, a few that loop may be making them all."""
+    if not requests or calls.count % requests == 0:
         return 1
-    return _USUAL_LOOP
+    tried = by_measure.get("llm_failed", calls).count
+    apart = ((n - requests) / math.sqrt(requests) for n in (calls.count, calls.eligible, tried))
+    return 1 if any(-_FEWER <= each <= _MORE for each in apart) else _USUAL_LOOP
 
 
 def _independent(tally: Tally, requests: int, least_alike: int) -> float:

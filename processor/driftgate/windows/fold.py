@@ -66,7 +66,8 @@ class Labelled:
         if name == "half_priced":
             lacks_output = np.isnan(self.column("output")) & (rows["flags"] & EMBEDDING == 0)
             from_rates = ~np.isnan(self._costs) & (self._costs != rows["reported_cost"])
-            return np.where(from_rates & (lacks_output | np.isnan(self.column("input"))), 1, np.nan)
+            is_half = from_rates & (lacks_output | np.isnan(self.column("input")))
+            return np.where(is_half, self._costs, np.nan)
         if name == "unpriced":
             return np.where(np.isnan(self._costs) & ~np.isnan(rows["usage"][:, 0]), 1.0, np.nan)
         return rows[name].astype(np.float64)

@@ -21,6 +21,20 @@ class Tally:
     squares: float = 0.0
     digest: TDigest | None = None
 
+    def without(self, part: "Tally") -> "Tally":
+        """As if those spans had not reported it. A digest cannot follow."""
+        # Beside a huge weight the rest can round to nothing, but each span weighs at least 1.
+        count = self.count - part.count
+        weight = max(self.weight - part.weight, count)
+        return Tally(
+            count=count,
+            eligible=self.eligible,
+            weight=weight,
+            weight_squares=max(self.weight_squares - part.weight_squares, weight**2 / (count or 1)),
+            total=self.total - part.total,
+            squares=self.squares - part.squares,
+        )
+
 
 NOTHING = Tally()
 
