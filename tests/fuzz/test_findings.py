@@ -8,6 +8,10 @@ from driftgate.otlp import files_json
 from driftgate.otlp.files import read_records
 from driftgate.suites.reading import read_suite
 from tests.files import forms
+from tests.fuzz.pipeline import figures_of
+from tests.support.calls import call
+from tests.support.clock import NOON
+from tests.support.spans import request
 
 
 @pytest.fixture
@@ -80,3 +84,9 @@ def test_work_on_a_damaged_line_grows_no_faster_than_the_line(damage, monkeypatc
         return sum(examined)
 
     assert work(4000) < 5 * work(1000)
+
+
+def test_a_half_priced_call_of_huge_weight_leaves_the_cost_of_the_others():
+    heavy = call(NOON, (1000, 0), "own", trace_state="ot=th:ffffffff")
+    (figures,) = figures_of(request([heavy, call(NOON, (1000, 100), "own")]))
+    assert figures.metrics["cost_per_call_usd"].value == pytest.approx(0.0045, rel=1e-3)
