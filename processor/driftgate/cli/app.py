@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from driftgate.cli import baseline, calibrate, gate, ingest, serve
+from driftgate.cli.completion import completion
 from driftgate.cli.github import publish
 from driftgate.cli.output import emit_check
 from driftgate.cli.parsing import Group, WrappingCommand, add_command, own_words
@@ -20,7 +21,7 @@ from driftgate.report.page import Page
 
 _CREDENTIALS = re.compile(r"(?<=://)\S*@")
 
-app = typer.Typer(cls=Group)
+app = typer.Typer(cls=Group, add_completion=False)
 
 
 @app.callback(invoke_without_command=True)
@@ -52,7 +53,7 @@ add_command(app, serve.serve)
 add_command(app, gate.snapshot)
 add_command(app, gate.check)
 add_command(app, run_around, kind=WrappingCommand)
-for command in (gate.show, gate.projects, ingest.ingest, calibrate.calibrate, demo):
+for command in (gate.show, gate.projects, ingest.ingest, calibrate.calibrate, demo, completion):
     add_command(app, command)
 add_command(app, gate.snapshot, name="pin", summary="Another name for snapshot.")
 app.add_typer(baseline.app, name="baseline", cls=Group)
