@@ -12,7 +12,8 @@ from importlib import import_module
 from pathlib import Path
 
 BUILD = Path(__file__).parents[2] / "build" / "fuzz"
-LIMITS = ["-max_total_time=600", "-max_len=16384", "-timeout=10", "-rss_limit_mb=1500"]
+# atheris keeps the arrays that instrumented code compares: about 2 KB for each request.
+LIMITS = ["-max_total_time=600", "-max_len=16384", "-timeout=10", "-rss_limit_mb=4000"]
 
 
 def main(name, *flags):
