@@ -117,6 +117,9 @@ runs:
         if [[ ! $INPUT_PIN,$INPUT_FORCE =~ ^(true|false),(true|false)$ ]]; then
           echo "::error::pin and force must each be true or false."
           finish 5
+        elif [[ -z $INPUT_COMMAND ]]; then
+          echo "::error::command is empty. Is a variable unset?"
+          finish 5
         fi
 
         if [[ $INPUT_PIN == true ]]; then

@@ -85,6 +85,7 @@ def test_the_server_workflow_keeps_parallel_runs_of_one_commit_apart(runner, ser
     ("inputs", "cause"),
     [
         ({"service-version": ""}, "--service-version is empty"),
+        ({"command": ""}, "command is empty"),
         ({"pin": "yes"}, "true or false"),
         ({"tolerances": "latency_p50_ms=5%\n\n  latncy=5%\n"}, "'latncy'"),
         ({"period": '"; touch ran; echo "$(touch ran)\n::warning::x'}, "$(touch ran)"),
