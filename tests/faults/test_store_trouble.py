@@ -107,9 +107,9 @@ def test_a_locked_then_a_stopped_postgresql(tmp_path):
 
 def test_a_store_that_hangs_without_an_error(server, monkeypatch):
     answering = threading.Event()
-    step = keeper.Upkeep.step
+    fold = keeper.Upkeep.fold
     with monkeypatch.context() as patch:
-        patch.setattr(keeper.Upkeep, "step", lambda self: answering.wait(60) and step(self))
+        patch.setattr(keeper.Upkeep, "fold", lambda self: answering.wait(60) and fold(self))
         patch.setattr(keeper, "_HUNG_SECONDS", 3)
         try:
             wait_until(lambda: "stopped answering" in readiness(server).text, "/readyz to fail")

@@ -132,8 +132,8 @@ def test_a_full_queue_sheds_exports_and_still_answers_checks(
 
 def test_exports_are_shed_until_the_fold_catches_up(server, database, clock, monkeypatch):
     folding = threading.Event()
-    step = keeper.Upkeep.step
-    monkeypatch.setattr(keeper.Upkeep, "step", lambda self: folding.wait(60) and step(self))
+    fold = keeper.Upkeep.fold
+    monkeypatch.setattr(keeper.Upkeep, "fold", lambda self: folding.wait(60) and fold(self))
     monkeypatch.setattr(keeper, "MAX_BACKLOG", 1000)
     first, second = (request([span(clock.now()) for _ in range(50)]) for _ in range(2))
     assert [post(server, body).status_code for body in (first, second)] == [200, 503]

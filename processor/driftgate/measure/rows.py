@@ -1,6 +1,5 @@
 """The rows that spans become. The journal stores them as they are: see docs/formats.md."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +16,7 @@ LLM = 32
 STT = 64
 TTS = 128
 EMBEDDING = 256  # an LLM call that has no output tokens
+MANY = 512  # stands for `value` spans that are only counted
 CALL = LLM | STT | TTS
 WORK = REQUEST | TOOL | CUSTOM | CALL  # unlike a health probe, or a step inside a request
 
@@ -77,12 +77,9 @@ class Rows:
         return np.concatenate((self.samples["fingerprint"], self.calls["fingerprint"]))
 
     @staticmethod
-    def decode(samples: Sequence[bytes], calls: Sequence[bytes]) -> "Rows":
+    def decode(samples: bytearray, calls: bytearray) -> "Rows":
         # Writable, as every other array of rows is: Numba would compile read-only ones apart.
-        return Rows(
-            np.frombuffer(bytearray().join(samples), SAMPLE),
-            np.frombuffer(bytearray().join(calls), CALL_SAMPLE),
-        )
+        return Rows(np.frombuffer(samples, SAMPLE), np.frombuffer(calls, CALL_SAMPLE))
 
 
 def take(rows: Array, mask: Array) -> Array:

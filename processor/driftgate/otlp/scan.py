@@ -153,7 +153,7 @@ def _read_resource(data: Array, at: int, end: int, slots: Array, row: Array, ran
                 read_attribute(data, start, inner, IN_RESOURCE, slots, row, ranks)
 
 
-@kernel
+@inlined
 def _read_span(data: Array, at: int, end: int, slots: Array, row: Array, ranks: Array) -> None:
     bad_parent = False
     while at < end:

@@ -7,7 +7,7 @@ import time
 from driftgate.errors import UnavailableError
 from driftgate.service.upkeep import STEP_BYTES, Upkeep
 
-MAX_BACKLOG = 4 * STEP_BYTES
+MAX_BACKLOG = 8 * STEP_BYTES
 """Every read goes through the journal, so exports are shed rather than let it grow past this."""
 
 _INTERVAL_SECONDS = 2.0
@@ -65,10 +65,14 @@ class Keeper:
 
     def _tend(self) -> None:
         try:
-            more = True
+            is_first = more = True
             while more and not self._stopping:
-                more = self._upkeep.step()
+                # What a busy fold leaves behind waits for the next: small folds cost the most.
+                if is_first or self._backlog >= STEP_BYTES:
+                    self._upkeep.fold()
+                is_first, more = False, self._upkeep.roll_up()
                 self._backlog = self._upkeep.backlog()
+                more |= self._backlog >= STEP_BYTES
                 self._upkeep.expire()
                 self._recover()
                 time.sleep(0.001)  # Lets the writers that are waiting take the lock.

@@ -100,7 +100,7 @@ class Ingest:
                 self._seen.add(fingerprints, now)
                 self._last_fold = fold
             if not self._knows_journal:
-                self._seen.add(journal.read(connection).fingerprints(), now)
+                self._seen.add(journal.unfolded_fingerprints(connection), now)
         self._knows_journal, self._caught_up_at = True, now
 
     def _save_labels(self, batches: Sequence[Batch], now: int) -> None:

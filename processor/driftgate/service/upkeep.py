@@ -14,7 +14,7 @@ from driftgate.store.database import Database
 from driftgate.windows.fold import Unfolded, merge_into, widen
 from driftgate.windows.tiers import cover
 
-STEP_BYTES = 8 << 20
+STEP_BYTES = 4 << 20
 """How much one transaction takes on. It bounds memory, and how long others wait to write."""
 
 
@@ -32,7 +32,7 @@ class Upkeep:
 
     def step(self) -> bool:
         """Some folding and some rolling up. Returns whether more is waiting."""
-        return self._fold() | self._roll_up()
+        return self.fold() | self.roll_up()
 
     def expire(self) -> None:
         now = self._clock.now()
@@ -60,7 +60,7 @@ class Upkeep:
         with self._database.add() as connection:
             receipts.write_trial(connection)
 
-    def _fold(self) -> bool:
+    def fold(self) -> bool:
         now = self._clock.now()
         with self._database.write() as connection:
             claim = journal.claim(connection, STEP_BYTES)
@@ -70,10 +70,10 @@ class Upkeep:
             unfolded = Unfolded.of(claim.rows, partial(labels.find, connection))
             leaves, waiting = unfolded.fold(now, buckets.marks(), claim.next_received or now)
             buckets.add_roots(leaves)
-            journal.settle(connection, claim, waiting)
+            journal.put_back(connection, claim, waiting)
         return claim.next_received is not None
 
-    def _roll_up(self) -> bool:
+    def roll_up(self) -> bool:
         with self._database.write() as connection:
             buckets = Buckets(connection)
             due = buckets.due(self._clock.now(), STEP_BYTES)

@@ -5,6 +5,7 @@ from functools import partial
 import msgspec
 
 from driftgate.clock import DAY
+from driftgate.measure.condense import condense
 from driftgate.measure.measurer import Measurer
 from driftgate.measure.quotas import Quotas
 from driftgate.measure.seen import REMEMBERED_FOR, Seen
@@ -31,6 +32,7 @@ def warm_up() -> None:
     batch = Measurer(settings, quotas).measure(_call_reported_twice(), now=DAY, oldest=0)
     labels = {label.id: label for plan in batch.plans for label in plan.unsaved}
     Unfolded.of(batch.rows, lambda ids: labels).fold(DAY, {})
+    condense([batch.rows.samples])
     seen = Seen()
     for now, room in ((DAY, 20_000), (DAY + 2 * REMEMBERED_FOR, 3)):
         with seen.admitting(now, room) as admission:

@@ -1,22 +1,32 @@
 """Acknowledged rows that are not yet in a bucket, and what keeps them from counting twice."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
+from driftgate.measure.condense import condense
 from driftgate.measure.rows import Rows
 from driftgate.measure.seen import REMEMBERED_FOR, REMEMBERED_SPANS
 from driftgate.otlp.kernel import Array
 from driftgate.store.appender import Appender
-from driftgate.store.database import in_chunks
 from driftgate.store.schema import fingerprints, journal
 
 _WAITING = 0
 """The id of the entry that holds calls which wait for their copies."""
 
+_MOST_ENTRIES = 10_000
+_PIECE_BYTES = (
+    1 << 20
+)  # SQLite goes through a blob again to delete it, so do that while it is cached.
+
 _SIZE = func.length(journal.c.samples) + func.length(journal.c.calls)
+_SIZE += func.length(journal.c.absorbed)
+_ROWS = select(journal.c.samples, journal.c.calls).order_by(journal.c.id)
+_IN_PIECE = journal.c.id.in_(bindparam("ids", expanding=True))
+_PIECE = _ROWS.add_columns(journal.c.absorbed).where(_IN_PIECE)
+_DROP_PIECE = delete(journal).where(_IN_PIECE)
 
 
 @dataclass(frozen=True)
@@ -30,10 +40,7 @@ class Backlog:
 class Claim:
     """The oldest entries, which a fold is to replace."""
 
-    ids: list[int]
     rows: Rows
-    already_waiting: int
-    """How many of the calls, from the first, an earlier fold left."""
     received: int
     next_received: int | None
     """When the first entry that was left behind arrived."""
@@ -41,11 +48,12 @@ class Claim:
 
 def append(appender: Appender, parts: Sequence[Rows], now: int) -> int:
     """Returns the bytes added."""
-    samples = b"".join([rows.samples.view(np.uint8).data for rows in parts])
+    samples, absorbed = condense([rows.samples for rows in parts])
     calls = b"".join([rows.calls.view(np.uint8).data for rows in parts])
-    if samples or calls:
-        appender.insert(journal, received=now, samples=samples, calls=calls)
-    return len(samples) + len(calls)
+    if len(samples) or calls:
+        blobs = {"samples": samples.tobytes(), "calls": calls, "absorbed": absorbed.tobytes()}
+        appender.insert(journal, received=now, **blobs)
+    return samples.nbytes + len(calls) + absorbed.nbytes
 
 
 def backlog(connection: Connection) -> Backlog:
@@ -54,47 +62,57 @@ def backlog(connection: Connection) -> Backlog:
     return Backlog(int(size or 0), oldest)
 
 
-def read(connection: Connection, ids: Sequence[int] | None = None) -> Rows:
-    query = select(journal.c.id, journal.c.samples, journal.c.calls)
-    query = query if ids is None else query.where(journal.c.id.in_(ids))
-    entries = sorted(connection.execute(query), key=lambda entry: entry.id)
-    return Rows.decode([entry.samples for entry in entries], [entry.calls for entry in entries])
+def read(connection: Connection) -> Rows:
+    samples, calls = bytearray(), bytearray()
+    for entry in connection.execute(_ROWS):
+        samples += entry.samples
+        calls += entry.calls
+    return Rows.decode(samples, calls)
 
 
 def claim(connection: Connection, size: int) -> Claim | None:
-    """About `size` bytes of entries, and the waiting calls."""
-    query = select(journal.c.id, journal.c.received, _SIZE).order_by(journal.c.id).limit(10_001)
-    ids: list[int] = []
-    waiting_size = latest = 0
+    """Takes out about `size` bytes of entries, and the waiting calls.
+
+    Their fingerprints stay, so that a restart forgets none.
+    """
+    query = select(journal.c.id, journal.c.received, _SIZE).order_by(journal.c.id)
+    pieces: dict[int, list[int]] = {}
+    taken = waiting_size = latest = 0
     next_received = None
-    for entry, received, entry_size in connection.execute(query).all():
-        if size <= 0 or len(ids) == 10_000:
+    for entry, received, entry_size in connection.execute(query.limit(_MOST_ENTRIES + 1)).all():
+        if taken >= size:
             next_received = received
             break
-        ids.append(entry)
+        pieces.setdefault(taken // _PIECE_BYTES, []).append(entry)
         latest = max(latest, received)
         if entry == _WAITING:
             waiting_size = entry_size
         else:
-            size -= entry_size
-    if not ids:
+            taken += max(entry_size, size // _MOST_ENTRIES + 1)
+    if not pieces:
         return None
-    rows = read(connection, ids)
-    return Claim(ids, rows, waiting_size // rows.calls.itemsize, latest, next_received)
 
-
-def settle(connection: Connection, claimed: Claim, waiting: Array) -> None:
-    """Drop folded entries. Their fingerprints stay, so that a restart forgets none."""
-    for ids in in_chunks(claimed.ids):
-        connection.execute(delete(journal).where(journal.c.id.in_(ids)))
-    if len(waiting):
-        entry: Mapping[str, object] = {"samples": b"", "calls": waiting.tobytes()}
-        connection.execute(insert(journal), {"id": _WAITING, "received": claimed.received, **entry})
-    arrived = claimed.rows.samples, claimed.rows.calls[claimed.already_waiting :]
-    if packed := b"".join(rows["fingerprint"].tobytes() for rows in arrived):
-        entry = {"spans": sum(map(len, arrived)), "packed": packed}
-        connection.execute(insert(fingerprints), {"received": claimed.received, **entry})
+    samples, calls, packed = bytearray(), bytearray(), bytearray()
+    for ids in pieces.values():
+        for found in connection.execute(_PIECE, {"ids": ids}):
+            samples += found.samples
+            calls += found.calls
+            packed += found.absorbed
+        connection.execute(_DROP_PIECE, {"ids": ids})
+    rows = Rows.decode(samples, calls)
+    arrived = Rows(rows.samples, rows.calls[waiting_size // rows.calls.itemsize :])
+    packed += arrived.fingerprints().data
+    if packed:
+        remembered = {"received": latest, "spans": len(packed) // 8, "packed": packed}
+        connection.execute(insert(fingerprints), remembered)
         _forget_surplus(connection)
+    return Claim(rows, latest, next_received)
+
+
+def put_back(connection: Connection, claimed: Claim, waiting: Array) -> None:
+    if len(waiting):
+        blobs = {"samples": b"", "calls": waiting.tobytes(), "absorbed": b""}
+        connection.execute(insert(journal), {"id": _WAITING, "received": claimed.received, **blobs})
 
 
 def _forget_surplus(connection: Connection) -> None:
@@ -113,6 +131,11 @@ def folded_fingerprints(connection: Connection, after: int) -> Iterator[tuple[in
     for entry in connection.scalars(later).all():
         packed = connection.scalar(select(fingerprints.c.packed).where(fingerprints.c.id == entry))
         yield entry, np.frombuffer(packed, "<i8")
+
+
+def unfolded_fingerprints(connection: Connection) -> Array:
+    absorbed = np.frombuffer(b"".join(connection.scalars(select(journal.c.absorbed))), "<i8")
+    return np.concatenate((absorbed, read(connection).fingerprints()))
 
 
 def expire(connection: Connection, now: int) -> None:

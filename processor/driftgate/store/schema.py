@@ -27,6 +27,7 @@ journal = Table(
     Column("received", BigInteger, nullable=False),
     Column("samples", LargeBinary, nullable=False),
     Column("calls", LargeBinary, nullable=False),
+    Column("absorbed", LargeBinary, nullable=False),
 )
 
 receipts = Table(

@@ -11,6 +11,7 @@ from itertools import chain, pairwise
 import numpy as np
 from fastdigest import TDigest
 
+from driftgate.measure.rows import MANY
 from driftgate.otlp.kernel import Array, inlined, kernel
 from driftgate.windows.grouping import distinct
 from driftgate.windows.measures import Measure
@@ -122,6 +123,11 @@ def _start_cursors(cells: Array, cursors: Array) -> None:
 
 
 @inlined
+def multiplicity(rows: Array, row: int) -> int:
+    return int(rows[row]["value"]) if rows[row]["flags"] & MANY else 1
+
+
+@inlined
 def _selected(flags: int, of: int, unless: int) -> bool:
     return (of == 0 or flags & of != 0) and flags & unless == 0
 
@@ -141,14 +147,15 @@ def _tally(
     for row in range(len(rows)):
         if _selected(rows[row]["flags"], of, unless):
             cell, value, weight = cells[series[row]], values[row], np.float64(rows[row]["weight"])
-            cell["eligible"] += 1
+            times = multiplicity(rows, row)
+            cell["eligible"] += times
             if not np.isnan(value):
-                cell["count"] += 1
+                cell["count"] += times
                 cell["centroids"] += sketched
-                cell["weight"] += weight
-                cell["weight_squares"] += weight * weight
-                cell["total"] += weight * value
-                cell["squares"] += weight * value * value
+                cell["weight"] += times * weight
+                cell["weight_squares"] += times * weight * weight
+                cell["total"] += times * weight * value
+                cell["squares"] += times * weight * value * value
     _start_cursors(cells, cursors)
     for row in range(len(centroids)):
         if _selected(rows[row]["flags"], of, unless) and not np.isnan(values[row]):

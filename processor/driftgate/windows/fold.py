@@ -1,5 +1,6 @@
 """Rows to leaf buckets, and buckets to wider ones. A read treats unfolded rows the same way."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
@@ -11,14 +12,14 @@ from driftgate.measure.costs import call_costs
 from driftgate.measure.labels import Label, Stream
 from driftgate.measure.rows import CUSTOM, EMBEDDING, FAILED, USAGE, WORK, Rows, take
 from driftgate.otlp.kernel import Array, inlined, kernel
-from driftgate.windows.cells import CELL, Cells, tally
+from driftgate.windows.cells import CELL, Cells, multiplicity, tally
 from driftgate.windows.grouping import distinct, numbered
 from driftgate.windows.measures import MEASURES
 from driftgate.windows.tiers import FOREVER, Bucket, Marks, leaf_levels, periods
 
 COPIES_ARRIVE_WITHIN = 10 * SECOND
-MAX_WAITING_IN_A_STREAM = 25_000
-MAX_WAITING = 100_000
+MAX_WAITING_IN_A_STREAM = 20_000
+MAX_WAITING = 40_000
 
 _HOLD = COPIES_ARRIVE_WITHIN + SECOND  # A request is stamped before it is committed.
 
@@ -99,7 +100,10 @@ class Unfolded:
 
 
 def _waiting(calls: Labelled, group: Array, arrived_by: int) -> Array:
-    """Past the limits, the oldest calls of the busiest streams stop waiting."""
+    """Past the limits, the oldest calls of the busiest streams stop waiting.
+
+    If such a stream has only one instrumentation, all of its calls do: none has had a copy.
+    """
     young = calls.rows["received"] > arrived_by - _HOLD
     stream_of_label, streams = numbered([label.stream for label in calls.labels])
     stream_of = stream_of_label[calls.index]
@@ -107,8 +111,11 @@ def _waiting(calls: Labelled, group: Array, arrived_by: int) -> Array:
     quota = MAX_WAITING_IN_A_STREAM
     while np.minimum(counts, quota).sum() > MAX_WAITING:
         quota = quota * 9 // 10
+    reporting = {(label.stream, label.detail.reporter) for label in calls.labels}
+    reporters = Counter(stream for stream, _ in reporting)
+    alone = np.array([reporters[stream] == 1 for stream in streams], np.bool_)
     held = np.zeros(len(group), np.bool_)
-    _hold_newest(young, stream_of, group, np.full(len(streams), quota), held)
+    _hold_newest(young, stream_of, group, np.where(alone & (counts > quota), 0, quota), held)
     return held[group]
 
 
@@ -137,7 +144,8 @@ def _extend_by_rows(extents: Array, group: Array, rows: Array) -> None:
     for row in range(len(group)):
         end, flags = rows[row]["end"], rows[row]["flags"]
         began, ended = (end, end) if flags & WORK else (FOREVER, 0)
-        _extend(extents[group[row]], end, end, flags & CUSTOM == 0, began, ended)
+        spans = 0 if flags & CUSTOM else multiplicity(rows, row)
+        _extend(extents[group[row]], end, end, spans, began, ended)
 
 
 @kernel

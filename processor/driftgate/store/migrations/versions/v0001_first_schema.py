@@ -24,7 +24,7 @@ def upgrade() -> None:
         "journal",
         _key("id", serial=True),
         *_required(number, "received"),
-        *_required(blob, "samples", "calls"),
+        *_required(blob, "samples", "calls", "absorbed"),
     )
     op.create_table(
         "receipts",
@@ -95,7 +95,7 @@ def upgrade() -> None:
 def _tune_postgresql() -> None:
     # Hashes and floats hardly compress, and trying costs more than the rest of the insert.
     blobs = {
-        "journal": ("samples", "calls"),
+        "journal": ("samples", "calls", "absorbed"),
         "receipts": ("partial",),
         "fingerprints": ("packed",),
         "sketches": ("cells", "centroids"),
