@@ -12,6 +12,18 @@ http: 127.0.0.1:4318
 # This server's identity in baselines. Without it, that is the URL that each caller uses.
 # public_url: https://driftgate.example.com
 
+# Who may call, by name. With any token here, only /healthz and /readyz answer without one. A secret
+# comes from `env`, `file` or `token` (inline). The roles are ingest, read and pin. See docs/access.md.
+tokens:
+  # collector: {env: DRIFTGATE_INGEST_TOKEN, roles: [ingest]}
+  # ci: {file: /run/secrets/ci, roles: [read, pin], projects: [checkout]}
+
+# Without tokens, a server listens beyond loopback only if this is true.
+allow_anyone: false
+
+# For both ports, as PEM files. With client_ca_file, callers need a certificate that it signed.
+# tls: {cert_file: server.pem, key_file: server.key, client_ca_file: clients.pem}
+
 # How long sketches are kept. Baselines never expire.
 retention: 35d
 

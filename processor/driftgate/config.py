@@ -2,10 +2,17 @@
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-import yaml
-from pydantic import AfterValidator, BeforeValidator, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from driftgate.clock import DAY, HOUR
@@ -13,9 +20,11 @@ from driftgate.errors import DriftgateError
 from driftgate.gate.periods import parse_length
 from driftgate.gate.policy import PolicyConfig, resolve_policy
 from driftgate.gate.source import normalise_url
-from driftgate.measure.settings import MeasureSettings, Name
+from driftgate.grant import Role
+from driftgate.measure.settings import MeasureSettings, Name, Section
+from driftgate.yaml_file import read_mapping
 
-_MOST_VALUES = 1_000_000
+SHORTEST_SECRET = 16
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -47,13 +56,40 @@ def _retention(text: object) -> int:
 Address = Annotated[str, AfterValidator(_address)]
 
 
+class Token(Section):
+    """Only `serve` looks the secret up, so other commands can use a config without having it."""
+
+    env: Name | None = None
+    file: Name | None = None
+    token: SecretStr | None = None
+    roles: list[Role] = Field(min_length=1)
+    projects: list[Name] | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _has_one_secret(self) -> Self:
+        if [self.env, self.file, self.token].count(None) != 2:
+            raise ValueError("give its secret in exactly one of env, file and token")
+        return self
+
+
+class Tls(Section):
+    cert_file: Name
+    key_file: Name
+    client_ca_file: Name | None = None
+
+
 class Settings(MeasureSettings):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
     store: Name = "./driftgate.db"
     grpc: Address = "127.0.0.1:4317"
     http: Address = "127.0.0.1:4318"
     public_url: Annotated[str, AfterValidator(_url)] | None = None
     retention: Annotated[int, BeforeValidator(_retention)] = 35 * DAY
     policy: PolicyConfig = PolicyConfig()
+    tokens: dict[Annotated[str, Field(pattern=r"^\w[\w.@/-]{0,63}$")], Token] = {}
+    tls: Tls | None = None
+    allow_anyone: bool = False
 
     @model_validator(mode="after")
     def _tolerances_fit_their_metrics(self) -> Self:
@@ -66,44 +102,8 @@ class Settings(MeasureSettings):
         return self
 
 
-class _Loader(yaml.SafeLoader):
-    def __init__(self, text: bytes) -> None:
-        super().__init__(text)
-        self._values = 0
-        self._sizes: dict[yaml.Node, int] = {}
-
-    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        """Aliases of aliases let a few lines stand for more than memory holds."""
-        before, event = self._values, self.peek_event()  # type: ignore[no-untyped-call]
-        node = super().compose_node(parent, index)
-        self._values += self._sizes.get(node, 1)
-        self._sizes.setdefault(node, self._values - before)
-        if self._values > _MOST_VALUES:
-            problem = f"it expands to over {_MOST_VALUES:,} values"
-            raise yaml.MarkedYAMLError(None, None, problem, event.start_mark)
-        return node
-
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        try:
-            return super().construct_object(node, deep)
-        except (AttributeError, LookupError, OverflowError, ValueError):
-            problem = f"a value is not a valid {node.tag.rpartition(':')[2]}"
-            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from None
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """YAML would keep the last of two equal keys, and drop the first without a word."""
-        seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
-            seen.add(str(key.value))
-        mapping = super().construct_mapping(node, deep)
-        # A heading with everything under it commented out is an empty section.
-        return {key: {} if value is None else value for key, value in mapping.items()}
-
-
 def load_settings(path: Path | None, **overrides: str) -> Settings:
-    written = _read(path) if path else {}
+    written = read_mapping(path) if path else {}
     try:
         return Settings.model_validate(written | overrides)
     except ValidationError as error:
@@ -111,27 +111,9 @@ def load_settings(path: Path | None, **overrides: str) -> Settings:
         raise DriftgateError(f"Bad settings{f' in {path}' if path else ''}: {faults}.") from None
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        # Text copied from a web page is often indented with no-break spaces.
-        written = yaml.load(path.read_bytes().replace("\xa0".encode(), b" "), _Loader)
-    except OSError as error:
-        raise DriftgateError(f"Cannot read the config {path}: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        # Not the whole message, which quotes the line, and a line may hold a secret.
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise DriftgateError(f"{path}{line} is not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
-        cause = str(error).partition("\n")[0]
-        raise DriftgateError(f"{path} is not YAML in UTF-8: {cause}.") from None
-    if not isinstance(written, dict | None):
-        raise DriftgateError(f"{path} must hold settings, each as `key: value`.")
-    return written or {}
-
-
 def _explain(fault: ErrorDetails) -> str:
-    key = ".".join(map(str, fault["loc"]))
-    if fault["input"] == {} and fault["type"] not in ("value_error", "extra_forbidden"):
+    key = ".".join(map(str, _without_secrets(fault["loc"])))
+    if fault["input"] == {} and fault["type"] not in ("value_error", "extra_forbidden", "missing"):
         return f"{key} has no value; give it one, or remove it"
     if fault["type"] != "extra_forbidden":
         message = fault["msg"].removeprefix("Value error, ").rstrip(".")
@@ -140,3 +122,10 @@ def _explain(fault: ErrorDetails) -> str:
     known = {name for part in (schema, *schema["$defs"].values()) for name in part["properties"]}
     guesses = get_close_matches(str(fault["loc"][-1]), known - {fault["loc"][-1]}, n=1)
     return f"unknown key {key}" + (f" (did you mean {guesses[0]}?)" if guesses else "")
+
+
+def _without_secrets(place: tuple[str | int, ...]) -> list[str | int]:
+    """`{token:abc}`, with no space, makes a key of the secret."""
+    if place[:1] != ("tokens",):
+        return list(place)
+    return [part if len(str(part)) < SHORTEST_SECRET else f"{str(part)[:6]}..." for part in place]

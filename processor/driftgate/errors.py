@@ -29,6 +29,18 @@ class TooLargeError(DriftgateError):
     http_status = 413
 
 
+class UnauthenticatedError(DriftgateError):
+    """No token, or one that the server does not know."""
+
+    http_status = 401
+
+
+class ForbiddenError(DriftgateError):
+    """A caller who may not do this."""
+
+    http_status = 403
+
+
 class NotPinnedError(DriftgateError):
     """A snapshot stored nothing: nothing could be gated, or it needs `--force`."""
 

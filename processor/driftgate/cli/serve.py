@@ -18,9 +18,19 @@ def serve(
     public_url: Annotated[
         str | None, connection_flag("public-url", "URL", "This server's identity in baselines.")
     ] = None,
+    allow_anyone: Annotated[
+        bool, connection_flag("allow-anyone", None, "Listen beyond loopback without tokens.")
+    ] = False,
 ) -> None:
     """Receive spans and answer checks. The store is ./driftgate.db by default."""
-    settings = settings_from(config, store=store, grpc=grpc, http=http, public_url=public_url)
+    settings = settings_from(
+        config,
+        store=store,
+        grpc=grpc,
+        http=http,
+        public_url=public_url,
+        allow_anyone="true" if allow_anyone else None,
+    )
 
     from driftgate.cli.logs import log_to_stderr
     from driftgate.server import run

@@ -23,7 +23,7 @@ def _variable_name(flag: str) -> str:
     return f"DRIFTGATE_{flag.upper().replace('-', '_')}"
 
 
-def connection_flag(name: str, metavar: str, description: str) -> Any:
+def connection_flag(name: str, metavar: str | None, description: str) -> Any:
     text = f"{description} Or {_variable_name(name)}."
     return Option(f"--{name}", metavar=metavar, help=text, rich_help_panel="Connection")
 
