@@ -87,7 +87,7 @@ class Settings(MeasureSettings):
     public_url: Annotated[str, AfterValidator(_url)] | None = None
     retention: Annotated[int, BeforeValidator(_retention)] = 35 * DAY
     policy: PolicyConfig = PolicyConfig()
-    tokens: dict[Annotated[str, Field(pattern=r"^\w[\w.@/-]{0,63}$")], Token] = {}
+    tokens: dict[Annotated[str, Field(pattern=r"^\w[\w.@/-]{0,63}$")], Token] = Field(default={})
     tls: Tls | None = None
     allow_anyone: bool = False
 

@@ -1,0 +1,83 @@
+"""The operations that describe traffic, and judge nothing."""
+
+from dataclasses import replace
+
+from driftgate.documents.calibration import Calibration
+from driftgate.documents.figures import UNSET, Figures, Project
+from driftgate.documents.requests import Selection
+from driftgate.documents.result import CheckResult
+from driftgate.gate.periods import DEFAULT_PERIOD
+from driftgate.gate.pinning import mark_gated
+from driftgate.service.base import ServiceBase
+from driftgate.service.calibrating import History
+from driftgate.service.reading import Reading
+from driftgate.service.records import Records
+from driftgate.service.scopes import choose_scope, list_projects, sending_scopes
+from driftgate.service.selection import (
+    named_version,
+    open_end,
+    required_project,
+    resolve_stretch,
+    validate_selection,
+)
+from driftgate.service.timeline import Timeline, make_timeline
+from driftgate.service.traffic import Traffic
+from driftgate.store.baselines import Scope
+
+
+class Views(ServiceBase):
+    def projects(self) -> list[Project]:
+        now = self._clock.now()
+        with self._database.read_windows() as connection:
+            records = Records(connection, self._address, now).current()
+            return list_projects(Reading(connection, now), records)
+
+    def figures(self, selection: Selection) -> Figures:
+        now = self._clock.now()
+        validate_selection(selection, now)
+        project = required_project(selection)
+        with self._reading() as reading:
+            end = open_end(now, reading.activity(project))
+            stretch = resolve_stretch(selection, now, end, DEFAULT_PERIOD)
+            scope = choose_scope(reading, project, selection.environment, stretch)
+            figures, why_empty = self._measure(reading, scope, stretch, selection)
+        if why_empty:
+            figures = replace(figures, notes=[f"Nothing to show: {why_empty}."])
+        return mark_gated(figures, self._resolve_policy(project, figures=figures.metrics))
+
+    def environments(self, selection: Selection) -> list[str]:
+        """Those of a project that have spans or a baseline."""
+        now = self._clock.now()
+        validate_selection(selection, now)
+        project = required_project(selection)
+        with self._database.read_windows() as connection:
+            scopes = sending_scopes(Reading(connection, now), project)
+            records = Records(connection, self._address, now).current()
+        pinned = {each.environment or UNSET for each in records if each.project == project}
+        return sorted(pinned | {scope.environment for scope in scopes})
+
+    def timeline(self, selection: Selection, result: CheckResult) -> Timeline:
+        """The traffic around a check of `selection`, which must name its environment."""
+        now = self._clock.now()
+        validate_selection(selection, now)
+        scope = Scope(required_project(selection), selection.environment or UNSET)
+        with self._reading() as reading:
+            source = self._address.source(scope)
+            return make_timeline(Traffic(reading, scope), source, selection, result, now)
+
+    def calibrate(self, selection: Selection, window: str | None) -> Calibration:
+        now = self._clock.now()
+        validate_selection(selection, now)
+        project = required_project(selection)
+        with self._reading() as reading:
+            end = open_end(now, reading.activity(project))
+            stretch = resolve_stretch(selection, now, end, "all")
+            scope = choose_scope(reading, project, selection.environment, stretch)
+            history = History(
+                Traffic(reading, scope),
+                self._address.source(scope),
+                stretch,
+                named_version(selection),
+                lambda figures: self._resolve_policy(project, figures=figures),
+            )
+            return history.calibrate(window, self._project_policies.get(project))
