@@ -47,6 +47,8 @@ class Revision:
     gated_metrics: int
     cases: int
     note: str | None = None
+    actor: str | None = None
+    """The name of the token that made this revision, if one did."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """An export request as rows. Python runs once for each new shape, and for spans that carry JSON."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -84,12 +84,15 @@ class Measurer:
         self._layout = np.array([*(columns[name] for name in Columns._fields), *custom])
         self._planning = threading.Lock()
         self._planner: Planner | None = None
-        self._plans: dict[int, Plan] = {}
+        self._plans: dict[Hashable, Plan] = {}
         self._stale_at = 0
 
-    def measure(self, request: bytes, now: int, oldest: int) -> Batch:
+    def measure(
+        self, request: bytes, now: int, oldest: int, projects: frozenset[str] | None = None
+    ) -> Batch:
+        """With `projects`, the spans of any other are rejected."""
         spans = scan(request, self._table)
-        plans = self._plans_for(spans, now)
+        plans = self._plans_for(spans, now, projects)
         if any(map(_READS_JSON, plans)):
             self._read_json(spans, plans, now)
 
@@ -114,37 +117,42 @@ class Measurer:
         if accepted < count:
             for shape, column in np.argwhere(counts).tolist():
                 plan, reason = plans[shape], REASONS[column]
-                reason = f"too_many_{plan.refusal}" if reason == "limit" else reason
-                key = (*plan.scope, reason)
+                key = (*plan.scope, plan.refusal if plan.refusal and reason == "limit" else reason)
                 rejected[key] = rejected.get(key, 0) + int(counts[shape, column])
         rows = Rows(samples[:sample_count], calls[:call_count])
         return Batch(rows, plans, digest, accepted, rejected)
 
-    def _plans_for(self, spans: Spans, now: int) -> list[Plan]:
+    def _plans_for(self, spans: Spans, now: int, projects: frozenset[str] | None) -> list[Plan]:
         if now >= self._stale_at:
             self._planner, self._plans, self._stale_at = None, {}, now + _PLAN_LIFETIME
         shapes = spans.shapes.tolist()
+        if projects is not None:  # What one sender may send, another may not.
+            shapes = [(shape, projects) for shape in shapes]
         try:
             return list(map(self._plans.__getitem__, shapes))
         except KeyError:
-            return self._with_new_plans(spans, shapes, now)
+            return self._with_new_plans(spans, shapes, now, projects)
 
-    def _with_new_plans(self, spans: Spans, shapes: list[int], now: int) -> list[Plan]:
+    def _with_new_plans(
+        self, spans: Spans, shapes: list[Hashable], now: int, projects: frozenset[str] | None
+    ) -> list[Plan]:
         plans = []
         for shape, example in zip(shapes, spans.examples.tolist(), strict=True):
             if (plan := self._plans.get(shape)) is None:
                 row = spans.columns[example].tolist()
-                plan = self._plan(self._facts(spans, row), row[keys.END], now)
+                plan = self._plan(self._facts(spans, row), row[keys.END], now, projects)
                 if len(self._plans) >= _MAX_PLANS:
                     self._plans = {}
                 self._plans[shape] = plan
             plans.append(plan)
         return plans
 
-    def _plan(self, facts: dict[str, str], end: int, now: int) -> Plan:
+    def _plan(
+        self, facts: dict[str, str], end: int, now: int, projects: frozenset[str] | None = None
+    ) -> Plan:
         with self._planning:
             self._planner = planner = self._planner or Planner(self._settings, self._load_quotas())
-            return planner.plan(facts, end if end > 0 else now)
+            return planner.plan(facts, end if end > 0 else now, projects)
 
     def _facts(self, spans: Spans, row: list[int]) -> dict[str, str]:
         facts = {

@@ -23,6 +23,7 @@ Facts = Mapping[str, str]
 LABEL, SALT, FLAGS, INPUT_EXCLUDES_CACHE, REFUSED, CUSTOM_LABELS = range(6)
 
 UNKNOWN = "unknown"
+FORBIDDEN = "forbidden_project"
 _NO_RULE = Rule(0, {})
 
 
@@ -32,7 +33,7 @@ class Plan:
     """The project and environment under which rejected spans are counted."""
     row: bytes
     refusal: str | None = None
-    """The limit for which these spans are rejected."""
+    """Why these spans are rejected."""
     unsaved: list[Label] = field(default_factory=list)
     """Its labels, until a write that holds them has committed."""
     json: JsonFields | None = None
@@ -69,17 +70,18 @@ class Planner:
         self._quotas = quotas
         self._probes = frozenset(settings.health_probes)
 
-    def plan(self, facts: Facts, at: int) -> Plan:
-        """`at` is when the spans ended, for the prices of that day and hour."""
+    def plan(self, facts: Facts, at: int, projects: frozenset[str] | None = None) -> Plan:
+        """`at` is when the spans ended, for that hour's prices. `projects` are the sender's."""
         stream = self._stream(facts)
         salt = stable_id(stream.project, stream.environment)
+        if projects is not None and stream.project not in projects:
+            # Before the quotas, and not under its name: nothing of that project may change.
+            return self._refused((OVERFLOW, UNSET), salt, FORBIDDEN)
         if refusal := self._quotas.refusal(stream):
-            row = np.zeros(CUSTOM_LABELS + len(self._settings.metrics), np.int64)
-            row[SALT], row[REFUSED] = salt, 1
             # A name that was refused is not stored with the rejections either.
             project = OVERFLOW if refusal == "projects" else stream.project
             environment = stream.environment if refusal == "versions" else UNSET
-            return Plan((project, environment), row.tobytes(), refusal)
+            return self._refused((project, environment), salt, f"too_many_{refusal}")
 
         rule_number, role = _first_match(conventions.ROLES, facts)
         flags = role.flags
@@ -103,6 +105,12 @@ class Planner:
             json=role.json,
             facts=facts if role.json else {},
         )
+
+    def _refused(self, scope: tuple[str, str], salt: int, reason: str) -> Plan:
+        """With the usual salt, so that a request is recognised if it is sent again and let in."""
+        row = np.zeros(CUSTOM_LABELS + len(self._settings.metrics), np.int64)
+        row[SALT], row[REFUSED] = salt, 1
+        return Plan(scope, row.tobytes(), reason)
 
     def _stream(self, facts: Facts) -> Stream:
         candidates = (

@@ -59,6 +59,7 @@ def print_records(page: Page, records: list[Revision]) -> None:
 
 
 def print_history(page: Page, history: list[Revision]) -> None:
+    has_actors = any(entry.actor for entry in history)
     rows = [
         (
             str(entry.revision),
@@ -67,11 +68,12 @@ def print_history(page: Page, history: list[Revision]) -> None:
             parts.versions(entry.window.service_versions if entry.window else []),
             str(entry.gated_metrics),
             str(entry.cases),
+            *([entry.actor or "-"] if has_actors else []),
         )
         for entry in history
     ]
     headings = ("revision", "action", "recorded", "versions", "metrics", "cases")
-    page.table(headings, rows, numeric=range(4, 6))
+    page.table((*headings, "token") if has_actors else headings, rows, numeric=range(4, 6))
     parts.section(page, "Notes", (f"{one.revision}: {one.note}" for one in history if one.note))
 
 

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from driftgate.measure.extract import REASONS
+from driftgate.measure.plans import FORBIDDEN
 from driftgate.service.ingest import Receipt
 
 _LIMITS = ("too_many_projects", "too_many_environments", "too_many_versions")
-_STATUSES = (400, 404, 413, 415, 503)
+_STATUSES = (400, 401, 403, 404, 413, 415, 503)
 
 
 class Counts:
@@ -18,7 +19,7 @@ class Counts:
         self._guard = threading.Lock()
         self.accepted = self.repeated = 0
         reasons = [reason for reason in REASONS if reason != "limit"]
-        self.rejected = Counter(dict.fromkeys([*reasons, *_LIMITS], 0))
+        self.rejected = Counter(dict.fromkeys([*reasons, *_LIMITS, FORBIDDEN], 0))
         self.refused = Counter(dict.fromkeys(_STATUSES, 0))
 
     def add_receipts(self, receipts: Iterable[Receipt]) -> None:

@@ -25,6 +25,8 @@ class Export:
     """Called once, from any thread."""
     decode: Callable[[bytes], bytes] | None = None
     """To protobuf. It runs in the intake's thread, so only one body at a time is held inflated."""
+    projects: frozenset[str] | None = None
+    """The only ones that its sender may send spans of."""
 
 
 class Intake:
@@ -93,7 +95,7 @@ class Intake:
         for place, export in enumerate(group):
             try:
                 request = export.decode(export.body) if export.decode else export.body
-                batch = batches[place] = self._ingest.measure(request)
+                batch = batches[place] = self._ingest.measure(request, projects=export.projects)
                 rows += len(batch.rows)
             except Exception as error:
                 outcomes[place] = _failure(error)

@@ -10,6 +10,7 @@ from driftgate.documents.figures import Figures, Source
 from driftgate.documents.requests import Selection
 from driftgate.gate.policy import resolve_policy
 from driftgate.gate.source import normalise_url
+from driftgate.grant import EVERYTHING, Grant
 from driftgate.service.reading import Reading
 from driftgate.service.records import Address, Records
 from driftgate.service.selection import (
@@ -17,6 +18,8 @@ from driftgate.service.selection import (
     Stretch,
     choose_versions,
     named_version,
+    validate_names,
+    validate_selection,
 )
 from driftgate.service.traffic import Traffic
 from driftgate.service.verdicts import Standings
@@ -35,7 +38,9 @@ class ServiceBase:
         *,
         caller_url: str | None = None,
         standings: Standings | None = None,
+        grant: Grant = EVERYTHING,
     ) -> None:
+        self._grant = grant
         self._standings = standings
         self._database = database
         self._resolve_policy = partial(
@@ -57,6 +62,14 @@ class ServiceBase:
         place = self._address.place
         return place.url if place.kind == "collector" else None
 
+    def _vet(self, selection: Selection, now: int) -> None:
+        validate_selection(selection, now)
+        self._grant.require_project(selection.project)
+
+    def _vet_scope(self, project: str | None, environment: str | None) -> None:
+        validate_names(project=project, environment=environment)
+        self._grant.require_project(project)
+
     def _measure(
         self, reading: Reading, scope: Scope, stretch: Stretch, selection: Selection
     ) -> tuple[Figures, str | None]:
@@ -72,9 +85,11 @@ class ServiceBase:
     @contextmanager
     def _reading(self) -> Iterator[Reading]:
         with self._database.read_windows() as connection:
-            yield Reading(connection, self._clock.now())
+            yield Reading(connection, self._clock.now(), self._grant)
 
     @contextmanager
     def _records(self, *, write: bool = False) -> Iterator[Records]:
+        if write:
+            self._grant.require_role("pin")
         with self._database.write() if write else self._database.read() as connection:
-            yield Records(connection, self._address, self._clock.now())
+            yield Records(connection, self._address, self._clock.now(), self._grant)

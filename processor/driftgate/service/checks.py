@@ -27,7 +27,6 @@ from driftgate.service.selection import (
     required_project,
     resolve_stretch,
     validate_check,
-    validate_selection,
 )
 from driftgate.service.traffic import Traffic
 from driftgate.service.verdicts import Standing, judge
@@ -37,7 +36,7 @@ from driftgate.store.baselines import Scope
 class Checks(ServiceBase):
     def check(self, selection: Selection, options: CheckOptions) -> CheckResult:
         now = self._clock.now()
-        validate_selection(selection, now)
+        self._vet(selection, now)
         validate_check(selection, options)
         if control := options.against_version:
             result = self._check_against(control, selection, options, now)
@@ -81,7 +80,8 @@ class Checks(ServiceBase):
     def _judge(self, current: Sequence[Revision]) -> list[Standing]:
         now = self._clock.now()
         with self._database.read() as connection:
-            records, reading = Records(connection, self._address, now), Reading(connection, now)
+            records = Records(connection, self._address, now, self._grant)
+            reading = Reading(connection, now, self._grant)
             return [judge(each, records, reading, self._resolve_policy, now) for each in current]
 
     def _check(self, selection: Selection, options: CheckOptions, now: int) -> CheckResult:
@@ -92,6 +92,7 @@ class Checks(ServiceBase):
         else:
             validate_baseline(baseline)
         scope = document_scope(baseline, selection.project, selection.environment)
+        self._grant.require_project(scope.project)
         source = self._address.source(scope)
         require_same_source(baseline.source, source)
         policy = self._resolve_policy(

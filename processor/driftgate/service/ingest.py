@@ -50,10 +50,12 @@ class Ingest:
         """A `saved` request comes from a file, and is recognised for as long as data is kept."""
         return self.commit([self.measure(request)], saved=saved)[0]
 
-    def measure(self, request: bytes, *, any_age: bool = False) -> Batch:
+    def measure(
+        self, request: bytes, *, any_age: bool = False, projects: frozenset[str] | None = None
+    ) -> Batch:
         now = self._clock.now()
         return self._measurer.measure(
-            request, now, 0 if any_age else now - self._settings.retention
+            request, now, 0 if any_age else now - self._settings.retention, projects
         )
 
     def commit(self, batches: Sequence[Batch], *, saved: bool) -> list[Receipt]:

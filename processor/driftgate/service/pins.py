@@ -21,8 +21,6 @@ from driftgate.service.selection import (
     next_second,
     required_project,
     resolve_stretch,
-    validate_names,
-    validate_selection,
 )
 from driftgate.service.upkeep import mark_end
 
@@ -34,7 +32,7 @@ class _EmptyWindowError(NotPinnedError):
 class Pins(ServiceBase):
     def snapshot(self, selection: Selection, options: SnapshotOptions) -> Pinned:
         now = self._clock.now()
-        validate_selection(selection, now)
+        self._vet(selection, now)
         project = required_project(selection)
         policy_for = partial(self._resolve_policy, project, (), options.min_samples)
         policy_for()  # Bad usage is reported before any waiting.
@@ -68,12 +66,12 @@ class Pins(ServiceBase):
             return records.current()
 
     def baseline(self, project: str, environment: str | None, revision: int | None) -> Baseline:
-        validate_names(project=project, environment=environment)
+        self._vet_scope(project, environment)
         with self._records() as records:
             return records.export(project, environment, revision)
 
     def history(self, project: str, environment: str | None) -> list[Revision]:
-        validate_names(project=project, environment=environment)
+        self._vet_scope(project, environment)
         with self._records() as records:
             return records.history(project, environment)
 
@@ -86,7 +84,7 @@ class Pins(ServiceBase):
         rebind: bool,
         force: bool,
     ) -> Pinned:
-        validate_names(project=project, environment=environment)
+        self._vet_scope(project, environment)
         if isinstance(baseline, Suite):
             return self._import_cases(baseline, project, environment, force=force)
         validate_baseline(baseline)
@@ -97,12 +95,12 @@ class Pins(ServiceBase):
     def restore(
         self, project: str, environment: str | None, revision: int, *, force: bool
     ) -> Pinned:
-        validate_names(project=project, environment=environment)
+        self._vet_scope(project, environment)
         with self._records(write=True) as records:
             return records.restore(project, environment, revision, force=force)
 
     def delete(self, project: str, environment: str | None) -> Deleted:
-        validate_names(project=project, environment=environment)
+        self._vet_scope(project, environment)
         with self._records(write=True) as records:
             return records.delete(project, environment)
 

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from sqlalchemy import Connection
 
+from driftgate.grant import EVERYTHING, Grant
 from driftgate.measure.labels import Stream
 from driftgate.store import journal, labels, rejections
 from driftgate.store.buckets import Buckets
@@ -43,8 +44,8 @@ class Measured:
 class Reading:
     """Windows are [start, end). An edge that is no longer known exactly moves inward."""
 
-    def __init__(self, connection: Connection, now: int) -> None:
-        self._connection, self._now = connection, now
+    def __init__(self, connection: Connection, now: int, grant: Grant = EVERYTHING) -> None:
+        self._connection, self._now, self._grant = connection, now, grant
         self._buckets = Buckets(connection)
         self._find_labels = partial(labels.find, connection)
         self._roots_by_project: dict[str, list[Bucket]] = {}
@@ -80,13 +81,17 @@ class Reading:
         return Measured(window.start, window.end, summarise(cells, self._find_labels))
 
     def rejections(self, project: str | None) -> list[Rejection]:
-        return rejections.read(self._connection, project)
+        found = rejections.read(self._connection, project)
+        return [each for each in found if self._grant.covers(each.project)]
 
     @cached_property
     def _unfolded(self) -> Unfolded:
         return Unfolded.of(journal.read(self._connection), self._find_labels)
 
     def _roots(self, project: str | None) -> list[Bucket]:
+        self._grant.require_project(project)
+        if project is None and self._grant.projects:
+            return [bucket for each in self._grant.projects for bucket in self._roots(each)]
         known = self._roots_by_project
         if not self._has_every_project and project not in known:
             unfolded = self._unfolded if project is None else self._unfolded.in_project(project)

@@ -10,6 +10,7 @@ from driftgate.errors import DriftgateError, NoBaselineError, NotPinnedError, So
 from driftgate.gate.pinning import changes, losses
 from driftgate.gate.source import describe_source, normalise_source, require_same_source
 from driftgate.gate.wording import listed, scope_name
+from driftgate.grant import Grant
 from driftgate.service.reading import Reading
 from driftgate.service.scopes import sending_projects, sending_scopes
 from driftgate.service.selection import only_environment
@@ -55,17 +56,20 @@ def replacement_changes(
 
 
 class Records:
-    def __init__(self, connection: Connection, address: Address, now: int) -> None:
+    def __init__(self, connection: Connection, address: Address, now: int, grant: Grant) -> None:
         self._connection = connection
         self._baselines = Baselines(connection)
         self._address = address
         self._now = now
+        self._grant = grant
 
     def current(self) -> list[Revision]:
-        return self._baselines.current()
+        return self._visible(self._baselines.current())
 
     def history(self, project: str, environment: str | None) -> list[Revision]:
-        revisions = _only_scope(self._baselines.history(project), project, environment)
+        revisions = _only_scope(
+            self._visible(self._baselines.history(project)), project, environment
+        )
         if not revisions:
             raise self._none_recorded(project, environment)
         return revisions
@@ -87,7 +91,7 @@ class Records:
         if environment is None and (found := _only_scope(self.current(), project, None)):
             return _scope_of(found[0])
         if environment is None:
-            scopes = sending_scopes(Reading(self._connection, self._now), project)
+            scopes = sending_scopes(Reading(self._connection, self._now, self._grant), project)
             sending = {scope.environment for scope in scopes}
             environment = only_environment(sending, f"Project {project!r} has spans")
         return Scope(project, environment or UNSET)
@@ -96,14 +100,16 @@ class Records:
         self, baseline: Baseline, action: Action, *, force: bool, note: str | None = None
     ) -> Pinned:
         scope = document_scope(baseline, None, None)
+        self._grant.require_project(scope.project)
         record = self._baselines.load(scope)
         old = self._readdressed(scope, record) if record else None
         changed = replacement_changes(old, baseline, action, force=force)
         record = Record(baseline, self._address.public_url)
-        revision = self._baselines.append(scope, action, record, self._now, note)
+        revision = self._baselines.append(scope, action, record, self._now, self._grant.name, note)
         return Pinned(baseline=baseline, revision=revision, changes=changed)
 
     def adopt(self, baseline: Baseline, scope: Scope, *, rebind: bool, force: bool) -> Pinned:
+        self._grant.require_project(scope.project)
         origin, here = normalise_source(baseline.source), self._address.source(scope)
         if not rebind:
             require_same_source(origin, here)
@@ -124,8 +130,21 @@ class Records:
         if not found:
             stated = Scope(project, environment or UNSET).stated_environment
             return Deleted(project=project, environment=stated, existed=False)
-        self._baselines.append(_scope_of(found[0]), "delete", None, self._now)
+        self._baselines.append(_scope_of(found[0]), "delete", None, self._now, self._grant.name)
         return Deleted(project=project, environment=found[0].environment, existed=True)
+
+    def _visible(self, revisions: list[Revision]) -> list[Revision]:
+        if self._grant.projects is None:
+            return revisions
+        # A rebind's note names the project that the baseline came from.
+        own = tuple(f"from {scope_name(project, None)} " for project in self._grant.projects)
+        return [
+            replace(each, note="from another project")
+            if each.action == "rebind" and not (each.note or "").startswith(own)
+            else each
+            for each in revisions
+            if self._grant.covers(each.project)
+        ]
 
     def _find(
         self, project: str | None, environment: str | None, revision: int | None
@@ -173,7 +192,7 @@ class Records:
             f"Its environments with a baseline: {listed(environments)}."
             if environments
             else f"Projects with a baseline: {listed(each.project for each in records)}. "
-            + sending_projects(Reading(self._connection, self._now))
+            + sending_projects(Reading(self._connection, self._now, self._grant))
         )
         return NoBaselineError(
             f"No baseline is recorded{subject}. {known} Pin one with `driftgate snapshot`."

@@ -13,12 +13,18 @@ from driftgate.service.warm_up import warm_up
 from driftgate.store.database import Database
 
 
-def commit_saved(ingest: Ingest, records: Sequence[bytes], *, any_age: bool) -> list[Outcome]:
+def commit_saved(
+    ingest: Ingest,
+    records: Sequence[bytes],
+    *,
+    any_age: bool,
+    projects: frozenset[str] | None = None,
+) -> list[Outcome]:
     """One commit, which a bad record does not hold up."""
     batches, outcomes = {}, {}
     for index, record in enumerate(records):
         try:
-            batches[index] = ingest.measure(record, any_age=any_age)
+            batches[index] = ingest.measure(record, any_age=any_age, projects=projects)
         except (MalformedError, TooLargeError) as error:
             outcomes[index] = Outcome(0, 0, {}, str(error))
     receipts = ingest.commit(list(batches.values()), saved=True)

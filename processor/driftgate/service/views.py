@@ -18,7 +18,6 @@ from driftgate.service.selection import (
     open_end,
     required_project,
     resolve_stretch,
-    validate_selection,
 )
 from driftgate.service.timeline import Timeline, make_timeline
 from driftgate.service.traffic import Traffic
@@ -29,12 +28,12 @@ class Views(ServiceBase):
     def projects(self) -> list[Project]:
         now = self._clock.now()
         with self._database.read_windows() as connection:
-            records = Records(connection, self._address, now).current()
-            return list_projects(Reading(connection, now), records)
+            records = Records(connection, self._address, now, self._grant).current()
+            return list_projects(Reading(connection, now, self._grant), records)
 
     def figures(self, selection: Selection) -> Figures:
         now = self._clock.now()
-        validate_selection(selection, now)
+        self._vet(selection, now)
         project = required_project(selection)
         with self._reading() as reading:
             end = open_end(now, reading.activity(project))
@@ -48,18 +47,18 @@ class Views(ServiceBase):
     def environments(self, selection: Selection) -> list[str]:
         """Those of a project that have spans or a baseline."""
         now = self._clock.now()
-        validate_selection(selection, now)
+        self._vet(selection, now)
         project = required_project(selection)
         with self._database.read_windows() as connection:
-            scopes = sending_scopes(Reading(connection, now), project)
-            records = Records(connection, self._address, now).current()
+            scopes = sending_scopes(Reading(connection, now, self._grant), project)
+            records = Records(connection, self._address, now, self._grant).current()
         pinned = {each.environment or UNSET for each in records if each.project == project}
         return sorted(pinned | {scope.environment for scope in scopes})
 
     def timeline(self, selection: Selection, result: CheckResult) -> Timeline:
         """The traffic around a check of `selection`, which must name its environment."""
         now = self._clock.now()
-        validate_selection(selection, now)
+        self._vet(selection, now)
         scope = Scope(required_project(selection), selection.environment or UNSET)
         with self._reading() as reading:
             source = self._address.source(scope)
@@ -67,7 +66,7 @@ class Views(ServiceBase):
 
     def calibrate(self, selection: Selection, window: str | None) -> Calibration:
         now = self._clock.now()
-        validate_selection(selection, now)
+        self._vet(selection, now)
         project = required_project(selection)
         with self._reading() as reading:
             end = open_end(now, reading.activity(project))

@@ -73,7 +73,13 @@ class Baselines:
         return Record(decode_baseline(row.document), row.public_url)
 
     def append(
-        self, scope: Scope, action: Action, record: Record | None, now: int, note: str | None = None
+        self,
+        scope: Scope,
+        action: Action,
+        record: Record | None,
+        now: int,
+        actor: str | None,
+        note: str | None = None,
     ) -> int:
         last = self._connection.scalar(select(func.max(baselines.c.revision)).where(_in(scope)))
         revision: int = (last or 0) + 1
@@ -86,6 +92,7 @@ class Baselines:
                 recorded_at=now,
                 public_url=record.public_url if record else None,
                 note=note,
+                actor=actor,
                 summary=_to_json(_summarise(record.baseline) if record else _Summary()),
                 document=_to_json(record.baseline) if record else None,
             )
@@ -103,6 +110,7 @@ class Baselines:
                 action=row.action,
                 recorded_at=to_datetime(row.recorded_at),
                 note=row.note,
+                actor=row.actor,
                 **vars(msgspec.json.decode(row.summary, type=_Summary)),
             )
             for row in self._connection.execute(query)
