@@ -1,5 +1,7 @@
 """A running server's operations, from Python. The command line uses this for `--url`."""
 
+import re
+import ssl
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -25,11 +27,13 @@ from driftgate.errors import (
     SourceMismatchError,
     UnavailableError,
 )
+from driftgate.tls import File, present, trust
 from driftgate.waiting import wait_for_verdict
 
 DEFAULT_URL = "http://127.0.0.1:4318"
 
 _ERRORS = {kind.exit_code: kind for kind in (NotPinnedError, SourceMismatchError, NoBaselineError)}
+_HUNG_UP = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
 _CONNECT_SECONDS = 10
 _RETRY_SECONDS = (0.25, 0.5, 1, 2, 4)
 
@@ -68,7 +72,14 @@ class Client:
     """
 
     def __init__(
-        self, url: str = DEFAULT_URL, token: str | None = None, *, timeout: float = 60
+        self,
+        url: str = DEFAULT_URL,
+        token: str | None = None,
+        *,
+        timeout: float = 60,
+        ca_file: File | None = None,
+        cert_file: File | None = None,
+        key_file: File | None = None,
     ) -> None:
         address = _parse_url(url)
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
@@ -82,7 +93,7 @@ class Client:
             auth=(address.username, address.password) if address.userinfo and not token else None,
             timeout=httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
             # Loading certificates is slow, and no redirect is followed from http to https.
-            verify=address.scheme == "https",
+            verify=address.scheme == "https" and _tls(ca_file, cert_file, key_file),
         )
 
     def close(self) -> None:
@@ -201,7 +212,7 @@ class Client:
             time.sleep(pause)
             response = send()
         if not response.is_success:
-            raise _error_for(response)(self._decode(response, _OtlpStatus).message)
+            raise _error_for(response)(_said(response, self._decode(response, _OtlpStatus).message))
         outcomes = self._decode(response, list[Outcome])
         if len(outcomes) != len(records):
             raise self._foreign(response)
@@ -236,10 +247,22 @@ class Client:
         try:
             return self._http.request(method, route, **parts)
         except httpx.HTTPError as error:
-            raise UnavailableError(
-                f"No answer from {self.url}: {str(error).rstrip('.') or type(error).__name__}. "
-                "Is `driftgate serve` running, with its HTTP port there?"
-            ) from error
+            raise self._unanswered(error) from error
+
+    def _unanswered(self, error: httpx.HTTPError) -> DriftgateError:
+        cause = str(error).rstrip(".") or type(error).__name__
+        if untrusted := re.search(r"certificate verify failed: (.*?)\.? \(", cause):
+            return DriftgateError(
+                f"The certificate of {self.url} is not trusted: {untrusted[1]}. "
+                "A private CA goes in --ca-file."
+            )
+        advice = "Is `driftgate serve` running, with its HTTP port there?"
+        if "WRONG_VERSION_NUMBER" in cause:
+            advice = "Does it speak http, without TLS?"
+        elif isinstance(error, _HUNG_UP):
+            needs = "--cert-file, signed by its CA" if self.url.startswith("https") else "https"
+            advice += f" Does it need {needs}?"
+        return UnavailableError(f"No answer from {self.url}: {cause}. {advice}")
 
     def _decode(self, response: httpx.Response, answer: type[Document]) -> Document:
         try:
@@ -250,7 +273,9 @@ class Client:
     def _failure(self, response: httpx.Response) -> DriftgateError:
         """The body picks the error, not the status: anything may answer 404."""
         problem = self._decode(response, Problem)
-        return _ERRORS.get(problem.exit_code, _error_for(response))(problem.summary)
+        return _ERRORS.get(problem.exit_code, _error_for(response))(
+            _said(response, problem.summary)
+        )
 
     def _foreign(self, response: httpx.Response) -> DriftgateError:
         if response.status_code in (401, 403, 407):
@@ -266,6 +291,12 @@ class Client:
 
 def _error_for(response: httpx.Response) -> type[DriftgateError]:
     return UnavailableError if response.is_server_error else DriftgateError
+
+
+def _said(response: httpx.Response, reason: str) -> str:
+    if response.status_code == 401 and "authorization" not in response.request.headers:
+        return "This server needs a token. Give it in DRIFTGATE_TOKEN or --token."
+    return reason
 
 
 def _query(selection: Selection | str | None, selectors: Selectors) -> dict[str, Any]:
@@ -294,8 +325,21 @@ def _parse_url(url: str) -> httpx.URL:
     return address
 
 
+def _tls(ca_file: File | None, cert_file: File | None, key_file: File | None) -> ssl.SSLContext:
+    if ca_file:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trust(context, ca_file)
+    else:
+        context = httpx.create_ssl_context()
+    if cert_file:
+        present(context, cert_file, key_file or cert_file)
+    elif key_file:
+        raise DriftgateError("--key-file needs --cert-file.")
+    return context
+
+
 def _bearer(token: str) -> str:
-    token = token.strip()
+    token = token.removeprefix("\ufeff").strip()
     if not (token and token.isascii() and token.isprintable()):
         raise DriftgateError("The token must be printable ASCII, on one line.")
     return f"Bearer {token}"

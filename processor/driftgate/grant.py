@@ -8,6 +8,10 @@ from driftgate.errors import ForbiddenError
 Role = Literal["ingest", "read", "pin"]
 
 
+class MissingRoleError(ForbiddenError):
+    pass
+
+
 @dataclass(frozen=True)
 class Grant:
     name: str | None
@@ -21,7 +25,7 @@ class Grant:
 
     def require_role(self, role: Role) -> None:
         if role not in self.roles:
-            raise ForbiddenError(f"The token {self.name!r} lacks the role {role}.")
+            raise MissingRoleError(f"The token {self.name!r} lacks the role {role}.")
 
     def require_project(self, project: str | None) -> None:
         """The answer is the same whether or not the project exists."""

@@ -123,7 +123,7 @@ def test_the_schema_gives_every_verdict_one_shape(server):
     schema = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()
     responses = schema["paths"]["/api/v1/check"]["get"]["responses"]
 
-    assert set(responses) == {"200", "400", "404", "409", "412", "413", "422", "503"}
+    assert set(responses) == {"200", "400", "401", "403", "404", "409", "412", "413", "422", "503"}
     shapes = {one["content"]["application/json"]["schema"]["$ref"] for one in responses.values()}
     assert shapes == {"#/components/schemas/CheckResult"}
     assert "HTTPValidationError" not in schema["components"]["schemas"]

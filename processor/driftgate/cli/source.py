@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -38,8 +38,15 @@ class SourceFlags:
         str | None, connection_flag("url", "URL", "A server; http://127.0.0.1:4318 by default.")
     ] = None
     token: Annotated[str | None, connection_flag("token", "TOKEN", "Sent as a bearer token.")] = (
+        field(default=None, repr=False)
+    )
+    ca_file: Annotated[str | None, connection_flag("ca-file", "FILE", "A private CA to trust.")] = (
         None
     )
+    cert_file: Annotated[
+        str | None, connection_flag("cert-file", "FILE", "A client certificate.")
+    ] = None
+    key_file: Annotated[str | None, connection_flag("key-file", "FILE", "Its private key.")] = None
     store: Store = None
     config: Config = None
 
@@ -81,7 +88,13 @@ class SourceFlags:
 
         from driftgate.client import DEFAULT_URL, Client
 
-        return Client(url or DEFAULT_URL, self.token or os.environ.get(_variable_name("token")))
+        return Client(
+            url or DEFAULT_URL,
+            self.token or os.environ.get(_variable_name("token")),
+            ca_file=self.ca_file or _variable("ca-file"),
+            cert_file=self.cert_file or _variable("cert-file"),
+            key_file=self.key_file or _variable("key-file"),
+        )
 
     def _choose(self) -> tuple[str | None, str | None]:
         if self.url and self.store:

@@ -9,6 +9,7 @@ _MEANINGS = {
     "bad_id": "an id is missing, or has the wrong length",
     "bad_time": "a time is unset, or the end is before the start",
     "future": "dated more than 5 minutes ahead",
+    "forbidden_project": "of a project that the token is not for",
     "too_old": "older than the server's retention; --store takes files of any age",
 }
 

@@ -27,7 +27,10 @@ VERDICT_STATUS: dict[Verdict, int] = {
 _Responses = dict[int | str, dict[str, Any]]
 _CHECK_RESPONSES: _Responses = {
     status: {"model": CheckResult, "description": f"Verdict `{verdict}`"}
-    for verdict, status in [*VERDICT_STATUS.items(), ("error", 413), ("error", 503)]
+    for verdict, status in [
+        *VERDICT_STATUS.items(),
+        *(("error", each) for each in (401, 403, 413, 503)),
+    ]
 }
 _PROBLEM_RESPONSES: _Responses = {
     "4XX": {"model": Problem, "description": "Refused; `summary` says why"},

@@ -34,7 +34,7 @@ def reply(document: object, status: int = 200) -> Response:
 
 
 def refuse(request: Request, error: DriftgateError, status: int | None = None) -> Response:
-    describe = as_check_result if request.url.path.endswith(f"{PREFIX}/check") else as_problem
+    describe = as_check_result if request.scope["path"].endswith(f"{PREFIX}/check") else as_problem
     return reply(describe(error), status or error.http_status)
 
 
@@ -109,10 +109,7 @@ async def _with_body_read(request: Request) -> Request:
         if body:
             raise DriftgateError(f"A {request.method} takes no body.")
         return request
-    # curl labels any file as a form. So does a page on another site, but that sends an Origin.
-    is_json = request.headers.get("content-type", "").lower().startswith("application/json")
-    if "origin" in request.headers and not is_json:
-        raise DriftgateError("A POST from a browser needs Content-Type: application/json.")
+    # Content-Type is not heeded, since curl labels any file as a form.
     return _ReadRequest(request, body, await asyncio.to_thread(_parse, body))
 
 

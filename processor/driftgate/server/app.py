@@ -1,17 +1,23 @@
 """Everything on the HTTP port."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request
 from fastapi.responses import PlainTextResponse
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driftgate.clock import Clock
 from driftgate.config import Settings
+from driftgate.errors import DriftgateError
 from driftgate.server import rollouts
+from driftgate.server.access.guard import Guard
+from driftgate.server.access.refusals import turn_away
 from driftgate.server.api import add_api
 from driftgate.server.counts import Counts
+from driftgate.server.http_receiver import HttpReceiver
 from driftgate.server.metrics import add_metrics
 from driftgate.server.openapi import complete_schema
 from driftgate.server.pages.routes import pages
@@ -22,15 +28,32 @@ from driftgate.store.database import Database
 _NOT_READY = {"description": "Why not", "content": {"text/plain": {"schema": {"type": "string"}}}}
 
 
-def build_app(
+@dataclass(frozen=True)
+class App:
+    guard: Guard
+    receiver: HttpReceiver
+    api: FastAPI
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_export = scope["path"] == "/v1/traces" and scope["method"] == "POST"
+        answer: ASGIApp = self.receiver if is_export else self.api
+        try:
+            receive = await self.guard.admit(scope, receive)
+        except DriftgateError as error:
+            answer = turn_away(Request(scope), error, self.receiver.refuse)
+        except ClientDisconnect:
+            return
+        await answer(scope, receive, send)
+
+
+def build_api(
     database: Database,
     settings: Settings,
     clock: Clock,
-    receiver: ASGIApp,
     trouble: Callable[[], str | None],
     counts: Counts,
     standings: Standings,
-) -> ASGIApp:
+) -> FastAPI:
     # No interactive docs: their pages load scripts from another host.
     api = FastAPI(
         title="driftgate",
@@ -43,7 +66,14 @@ def build_app(
 
     def service_for(request: Request) -> Service:
         caller_url = request.headers.get("driftgate-url") or str(request.base_url)
-        return Service(database, settings, clock, caller_url=caller_url, standings=standings)
+        return Service(
+            database,
+            settings,
+            clock,
+            caller_url=caller_url,
+            standings=standings,
+            grant=request.auth,
+        )
 
     add_api(api, service_for)
     api.include_router(rollouts.router)
@@ -60,10 +90,8 @@ def build_app(
     async def readyz() -> PlainTextResponse:
         """The store is taking writes."""
         cause = trouble()
+        if cause and settings.tokens:  # Anyone may ask, and the cause names the store.
+            cause = "The store is not taking writes."
         return PlainTextResponse(f"{cause or 'ok'}\n", 503 if cause else 200)
 
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        is_export = scope.get("path") == "/v1/traces" and scope.get("method") == "POST"
-        await (receiver if is_export else api)(scope, receive, send)
-
-    return app
+    return api

@@ -11,9 +11,11 @@ from functools import partial
 from typing import Any
 
 import grpc._cython.cygrpc as cygrpc
+from grpc import ServerCredentials
 
 from driftgate.errors import DriftgateError, MalformedError, OverloadedError
 from driftgate.otlp.compression import MAX_REQUEST_BYTES, inflate
+from driftgate.server.access.tokens import Tokens
 from driftgate.server.intake import Export, Intake, Outcome
 from driftgate.server.receiving import RETRY_INFO, Refusal, response_to
 
@@ -47,18 +49,28 @@ class _UnknownMethodError(DriftgateError):
     http_status = 404
 
 
+def _projects_allowed(tokens: Tokens, event: Any) -> frozenset[str] | None:
+    grant = tokens.for_header(dict(event.invocation_metadata).get("authorization", "").encode())
+    grant.require_role("ingest")
+    return grant.projects
+
+
 class GrpcReceiver:
-    def __init__(self, intake: Intake, address: str) -> None:
-        self._intake = intake
+    def __init__(
+        self, intake: Intake, address: str, tokens: Tokens | None, tls: ServerCredentials | None
+    ) -> None:
+        self._intake, self._tokens = intake, tokens
         self._events = cygrpc.CompletionQueue()
         self._server = cygrpc.Server(_OPTIONS, False)
         self._server.register_completion_queue(self._events)
-        self.port: int = self._server.add_http2_port(address.encode())
+        credentials = tls._credentials if tls else None  # type: ignore[attr-defined]
+        self.port: int = self._server.add_http2_port(address.encode(), credentials)
         if not self.port:
             raise DriftgateError(f"Cannot listen for OTLP/gRPC on {address}.")
         self._accepting = self._open_calls = 0
-        self._unread: deque[Any] = deque()
+        self._unread: deque[tuple[Any, frozenset[str] | None]] = deque()
         self._reading_since: dict[Any, float] = {}
+        self._projects: dict[Any, frozenset[str] | None] = {}
         self._closed = False
         self._closing = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="grpc", daemon=True)
@@ -106,32 +118,38 @@ class GrpcReceiver:
                 self._admit(event)
         elif tag is not _SHUT_DOWN:
             del self._reading_since[tag]
+            projects = self._projects.pop(tag)
             if (body := event.batch_operations[0].message()) is None:
                 self._answer(tag, MalformedError("The call holds no request."))
             else:
                 self._intake.submit(
-                    Export(body, partial(self._answer, tag), _DECODERS.get(body[:1]))
+                    Export(body, partial(self._answer, tag), _DECODERS.get(body[:1]), projects)
                 )
             self._read_more()
         return tag is _SHUT_DOWN
 
     def _admit(self, event: Any) -> None:
         call = event.call
+        try:
+            projects = _projects_allowed(self._tokens, event) if self._tokens else None
+        except DriftgateError as refusal:
+            self._answer(call, refusal)
+            return
         if event.call_details.method != _METHOD:
             self._answer(call, _UnknownMethodError("driftgate takes only traces."))
         elif self._open_calls > MAX_OPEN_CALLS:
             self._answer(call, OverloadedError())
         else:
-            self._unread.append(call)
+            self._unread.append((call, projects))
             self._read_more()
         if self._unread:
             self._cancel_stalled()
 
     def _read_more(self) -> None:
         while self._unread and len(self._reading_since) < MAX_READING:
-            call = self._unread.popleft()
+            call, projects = self._unread.popleft()
             if self._intake.has_room():
-                self._reading_since[call] = time.monotonic()
+                self._reading_since[call], self._projects[call] = time.monotonic(), projects
                 call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), call)
             else:
                 self._answer(call, OverloadedError())

@@ -41,18 +41,21 @@ class HttpReceiver:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
-            response = await self._receive(request, media_type)
+            response = await self._receive(request, _media_type(request))
         except ClientDisconnect:
             return
         except Exception as error:
-            refusal = Refusal.of(error)
-            self._intake.counts.add_refusal(refusal.http_status)
-            response = _reply(refusal.status(), media_type, refusal.http_status)
-            if refusal.retryable:
-                response.headers["Retry-After"] = str(RETRY_SECONDS)
+            response = self.refuse(request, error)
         await response(scope, receive, send)
+
+    def refuse(self, request: Request, error: Exception) -> Response:
+        refusal = Refusal.of(error)
+        self._intake.counts.add_refusal(refusal.http_status)
+        response = _reply(refusal.status(), _media_type(request), refusal.http_status)
+        if refusal.retryable:
+            response.headers["Retry-After"] = str(RETRY_SECONDS)
+        return response
 
     async def _receive(self, request: Request, media_type: str) -> Response:
         encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
@@ -74,18 +77,20 @@ class HttpReceiver:
                         raise OverloadedError
             body = b"".join(chunks)
             chunks.clear()
-            return await self._take(body, encoding, media_type)
+            return await self._take(body, encoding, media_type, request.auth.projects)
         except TimeoutError:
             raise UnavailableError(f"The body took over {UPLOAD_SECONDS} s to arrive.") from None
         finally:
             chunks.clear()
             self._held_bytes -= size
 
-    async def _take(self, body: bytes, encoding: str, media_type: str) -> Response:
+    async def _take(
+        self, body: bytes, encoding: str, media_type: str, projects: frozenset[str] | None
+    ) -> Response:
         decode = partial(_decode, encoding, media_type)
         if media_type == SAVED_RECORDS:
             async with self._loading:  # One inflated body at a time.
-                return await asyncio.to_thread(lambda: self._load(decode(body)))
+                return await asyncio.to_thread(lambda: self._load(decode(body), projects))
 
         loop = asyncio.get_running_loop()
         answered: asyncio.Future[Outcome] = loop.create_future()
@@ -94,23 +99,27 @@ class HttpReceiver:
             with suppress(RuntimeError):  # The loop has closed, and so has the connection.
                 loop.call_soon_threadsafe(_settle, answered, outcome)
 
-        self._intake.submit(Export(body, answer, decode))
+        self._intake.submit(Export(body, answer, decode, projects))
         if isinstance(outcome := await answered, Exception):
             raise outcome
         return _reply(response_to(outcome), media_type)
 
-    def _load(self, body: bytes) -> Response:
+    def _load(self, body: bytes, projects: frozenset[str] | None) -> Response:
         """Records from `driftgate ingest`, which are a commit's worth already."""
         try:
             records = _RECORDS.decode(body)
         except msgspec.DecodeError as error:
             raise MalformedError(f"the body is not an array of saved records: {error}") from None
-        outcomes = commit_saved(self._ingest, records, any_age=False)
+        outcomes = commit_saved(self._ingest, records, any_age=False, projects=projects)
         self._intake.counts.add_receipts(
             Receipt(each.accepted + each.already_loaded, each.rejected, each.already_loaded)
             for each in outcomes
         )
         return Response(msgspec.json.encode(outcomes), media_type=JSON)
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 def _decode(encoding: str, media_type: str, body: bytes) -> bytes:

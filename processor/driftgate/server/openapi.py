@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from driftgate.documents.loading import SAVED_RECORDS, Outcome
 from driftgate.otlp.compression import ENCODINGS
+from driftgate.server.access.guard import role_for
 from driftgate.server.api_route import PREFIX
 from driftgate.server.http_receiver import JSON, PROTOBUF
 
@@ -23,6 +24,8 @@ _CALLER_URL = {
 }
 _REFUSALS = {
     "400": "Malformed",
+    "401": "No token, or an unknown one",
+    "403": "Not allowed",
     "413": "Too large",
     "415": "Unknown type or encoding",
     "503": "Not stored; retry",
@@ -44,9 +47,22 @@ def complete_schema(app: FastAPI) -> None:
             file = paths[f"{PREFIX}/baselines/export"]["get"]["responses"]["200"]["content"][JSON]
             body["schema"] = {"anyOf": [body["schema"], file["schema"]]}
         paths["/v1/traces"] = {"post": _export()}
+        _declare_tokens(schema)
         return schema
 
     app.openapi = completed  # type: ignore[method-assign]
+
+
+def _declare_tokens(schema: Schema) -> None:
+    schema["components"]["securitySchemes"] = {
+        "token": {"type": "http", "scheme": "bearer", "description": "If the server has tokens"}
+    }
+    refused = schema["paths"][f"{PREFIX}/projects"]["get"]["responses"]["4XX"]
+    schema["paths"]["/metrics"]["get"]["responses"]["4XX"] = refused
+    for path, operations in schema["paths"].items():
+        for method, operation in operations.items():
+            if role := role_for(method.upper(), path):
+                operation["security"] = [{"token": [role]}]
 
 
 def _object(name: str, **properties: Schema) -> Schema:

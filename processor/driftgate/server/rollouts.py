@@ -39,7 +39,7 @@ class Candidate(ScopeQuery):
 
 class FlaggerMetadata(Candidate):
     token: SecretStr | None = None
-    """Flagger cannot send a header."""
+    """For a server that has tokens, since Flagger cannot send a header."""
 
 
 class FlaggerHook(BaseModel):

@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 import socket
+import ssl
 import threading
 import time
 from contextlib import ExitStack, closing
@@ -15,8 +16,12 @@ from starlette.types import ASGIApp
 from driftgate.clock import Clock
 from driftgate.config import Settings, split_address
 from driftgate.errors import DriftgateError
+from driftgate.server.access.certificates import Certificates
+from driftgate.server.access.exposure import require_protection
+from driftgate.server.access.guard import Guard
+from driftgate.server.access.tokens import Tokens
 from driftgate.server.allocator import tune_allocator
-from driftgate.server.app import build_app
+from driftgate.server.app import App, build_api
 from driftgate.server.grpc_receiver import GrpcReceiver
 from driftgate.server.http_receiver import HttpReceiver
 from driftgate.server.intake import Intake
@@ -37,12 +42,16 @@ class Server:
 
     url: str
     grpc_address: str
+    app: App
 
     def __init__(self, settings: Settings, clock: Clock) -> None:
         self._settings, self._clock = settings, clock
 
     def __enter__(self) -> Self:
         settings, clock = self._settings, self._clock
+        require_protection(settings)
+        tokens = Tokens(settings.tokens) if settings.tokens else None
+        tls = Certificates(settings.tls) if settings.tls else None
         with ExitStack() as stack:
             # Ports first, so that a clash is told at once, and before any store is made.
             http_socket = stack.enter_context(_bind(settings.http, "HTTP", "--http"))
@@ -57,27 +66,22 @@ class Server:
                 worker.start()
                 stack.callback(worker.stop)
 
-            grpc = GrpcReceiver(intake, settings.grpc)
+            grpc = GrpcReceiver(intake, settings.grpc, tokens, tls.grpc if tls else None)
             grpc.start()
             stack.callback(grpc.drain, _DRAIN_SECONDS)
             stack.callback(grpc.close)
 
-            receiver = HttpReceiver(intake, ingest)
             standings = stack.enter_context(closing(Standings()))
-            app = build_app(
-                database,
-                settings,
-                clock,
-                receiver,
-                lambda: keeper.trouble,
-                intake.counts,
-                standings,
+            api = build_api(
+                database, settings, clock, lambda: keeper.trouble, intake.counts, standings
             )
-            _start_http(app, http_socket, stack)
+            self.app = App(Guard(settings, tokens), HttpReceiver(intake, ingest), api)
+            _start_http(self.app, http_socket, tls.http if tls else None, stack)
             stack.callback(grpc.close)  # So that both listeners drain at the same time.
 
             self.grpc_address = _with_port(settings.grpc, grpc.port)
-            self.url = f"http://{_with_port(settings.http, http_socket.getsockname()[1])}"
+            scheme = "https" if tls else "http"
+            self.url = f"{scheme}://{_with_port(settings.http, http_socket.getsockname()[1])}"
             self._stack = stack.pop_all()
         return self
 
@@ -96,6 +100,10 @@ def serve(settings: Settings) -> None:
         log.info(
             "driftgate is listening: OTLP/gRPC on %s, HTTP on %s", server.grpc_address, server.url
         )
+        if settings.tokens:
+            log.info("Callers need one of these tokens: %s.", ", ".join(settings.tokens))
+        elif settings.allow_anyone:
+            log.warning("There are no tokens: anyone who can reach it may send, read and pin.")
         while not stop.wait(1):  # A signal that another thread received does not end a wait.
             pass
         log.info("Finishing the requests under way.")
@@ -133,9 +141,12 @@ def _bind(address: str, purpose: str, flag: str) -> socket.socket:
     return bound
 
 
-def _start_http(app: ASGIApp, bound: socket.socket, stack: ExitStack) -> None:
+def _start_http(
+    app: ASGIApp, bound: socket.socket, tls: ssl.SSLContext | None, stack: ExitStack
+) -> None:
     config = uvicorn.Config(
         app,
+        ssl_context_factory=(lambda *_: tls) if tls else None,
         lifespan="off",
         ws="none",
         log_config=None,

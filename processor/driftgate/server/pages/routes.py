@@ -44,7 +44,7 @@ def projects(request: Request, query: Annotated[ListQuery, Query()]) -> Response
     service: Service = request.app.state.service_for(request)
     view = view_list(service, query)
     template = "empty.html" if view.is_empty else "list.html"
-    return render(template, view=view, query=query, url=service.url)
+    return render(template, view=view, query=query, url=service.url, token=request.auth.name)
 
 
 @pages.get("/project")
