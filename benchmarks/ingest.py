@@ -1,108 +1,113 @@
 """Spans per server CPU-second, for driftgate and its peers, in interleaved rounds.
 
-    tests/collector/build
-    uv run --group bench python -m benchmarks.ingest --load mixed agent --transport grpc http
-
-Options that take several values run every combination. Only the server's own process is timed,
-so a PostgreSQL store's CPU is left out.
+python -m benchmarks.ingest [CASE ...]
 """
 
 import argparse
-import itertools
 import math
-import os
 import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from benchmarks.loads import LOADS, Batches, project_name
-from benchmarks.receivers import RECEIVERS, Receiver
-from benchmarks.senders import TRANSPORTS, connect
+from benchmarks.loads import Batches, project_name
+from benchmarks.receivers import OURS, PEERS, Receiver
+from benchmarks.senders import connect
 
-SENDERS = 4
 WARM_UP_BATCHES = 20
 
 
 @dataclass(frozen=True)
 class Case:
-    load: str
-    transport: str
-    batch: int
-    projects: int
+    title: str
+    load: str = "mixed"
+    transport: str = "grpc"
+    batch: int = 512
+    projects: int = 1
+    senders: int = 10
+    """Requests under way at once. A Collector's exporter has 10 by default."""
+    store: str = "sqlite"
+    spans: int = 2_000_000
+    """In each round."""
 
 
-def run_round(receiver: Receiver, case: Case, batches: Batches, count: int) -> float:
-    """Send `count` batches, confirm that each span was counted, and give the CPU time taken."""
-    already = receiver.counted() if receiver.counted else 0
-    with connect(case.transport, receiver) as send, ThreadPoolExecutor(SENDERS) as pool:
+CASES = {
+    "mixed": Case("gRPC, mixed"),
+    "mixed-gzip": Case("gRPC, mixed, gzip", transport="grpc-gzip", spans=600_000),
+    "agent": Case("gRPC, all-agent", "agent", spans=200_000),
+    "agent-gzip": Case("gRPC, all-agent, gzip", "agent", "grpc-gzip", spans=40_000),
+    "http": Case("HTTP protobuf", transport="http"),
+    "json": Case("HTTP JSON", transport="http-json", spans=300_000),
+    "one-sender": Case("One request at a time", senders=1, spans=1_000_000),
+    "small": Case("Batches of 10", batch=10, spans=100_000),
+    "large": Case("Batches of 8,192", batch=8_192),
+    "projects": Case("1,000 projects", projects=1_000),
+    "postgresql": Case("PostgreSQL, its CPU included", store="postgresql"),
+}
+
+
+def send(receiver: Receiver, case: Case, batches: Batches, count: int) -> None:
+    with connect(case.transport, receiver) as export, ThreadPoolExecutor(case.senders) as pool:
         projects = (project_name(index % case.projects) for index in range(count))
-        before = receiver.cpu_seconds()
-        list(pool.map(lambda project: send(batches.fresh(project)), projects))
-        receiver.settle()
-        spent = receiver.cpu_seconds() - before
-    sent = count * batches.size
-    if receiver.counted and (counted := receiver.counted() - already) != sent:
-        sys.exit(f"{sent:,} spans were sent, but {counted:,} were counted")
-    return spent
+        list(pool.map(lambda project: export(batches.fresh(project)), projects))
 
 
-def measure(case: Case, batches: Batches, options: argparse.Namespace) -> dict[str, list[float]]:
+def run_round(
+    receivers: dict[str, Receiver], case: Case, batches: Batches, count: int
+) -> dict[str, float]:
+    """The CPU time of each. driftgate's runs on until all that it was sent is folded."""
+    ours, *peers = receivers.values()
+    ours_before = ours.cpu_seconds()
+    send(ours, case, batches, count)
+    spent = []
+    for peer in peers:
+        before = peer.cpu_seconds()
+        send(peer, case, batches, count)
+        spent.append(peer.cpu_seconds() - before)
+    ours.settle()
+    return dict(zip(receivers, [ours.cpu_seconds() - ours_before, *spent], strict=True))
+
+
+def measure(case: Case, rounds: int) -> dict[str, list[float]]:
     """Each receiver's rate in each round, on servers started for this case."""
-    count = math.ceil(options.spans / case.batch)
+    batches = Batches(case.load, case.batch, as_json=case.transport == "http-json")
+    count, warm_up = math.ceil(case.spans / case.batch), max(WARM_UP_BATCHES, case.projects)
     with ExitStack() as stack:
-        receivers = {}
-        for name in options.receivers:
-            if name != "do-nothing" or case.transport.startswith("grpc"):
-                arguments = [options.store] if name == "driftgate" else []
-                receivers[name] = stack.enter_context(RECEIVERS[name](*arguments))
-                run_round(receivers[name], case, batches, max(WARM_UP_BATCHES, case.projects))
-        rates = {name: [] for name in receivers}
-        for _, name in itertools.product(range(options.rounds), receivers):
-            spent = run_round(receivers[name], case, batches, count)
-            if not spent:
-                sys.exit(f"{name} used too little CPU time to measure; raise --spans")
-            rates[name].append(count * case.batch / spent)
-            print(f"{name}: {rates[name][-1]:,.0f} in {spent:.2f} CPU-s", file=sys.stderr)
-    return rates
+        starters = {"driftgate": OURS[case.store], **PEERS}
+        if not case.transport.startswith("grpc"):
+            del starters["do-nothing"]
+        receivers = {name: stack.enter_context(start()) for name, start in starters.items()}
+        run_round(receivers, case, batches, warm_up)
+        spent = [run_round(receivers, case, batches, count) for _ in range(rounds)]
+        for receiver in receivers.values():
+            receiver.require_counted((warm_up + rounds * count) * case.batch)
+    return {name: [count * case.batch / each[name] for each in spent] for name in receivers}
 
 
-def report(case: Case, batches: Batches, rates: dict[str, list[float]]) -> None:
-    size = len(batches.fresh(project_name(0))) / case.batch
-    print(
-        f"\n{case.load} load ({LOADS[case.load]}) over {case.transport}: batches of {case.batch}, "
-        f"{size:.0f} bytes a span, {case.projects} project(s), {os.cpu_count()} cores\n\n"
-        "| Receiver | Spans per CPU-second (median) | Range | driftgate's ratio |\n"
-        "|---|--:|--:|--:|"
-    )
-    medians = {name: statistics.median(rounds) for name, rounds in rates.items()}
-    for name, rounds in rates.items():
-        ratio = f"{medians['driftgate'] / medians[name]:.2f}" if "driftgate" in rates else ""
-        spread = f"{min(rounds):,.0f} to {max(rounds):,.0f}"
-        print(f"| {name} | {medians[name]:,.0f} | {spread} | {ratio} |", flush=True)
+def table_row(case: Case, rates: dict[str, list[float]]) -> str:
+    ours = rates["driftgate"]
+    cells = [case.title, f"{statistics.median(ours):,.0f}"]
+    for peer in PEERS:
+        ratios = [mine / theirs for mine, theirs in zip(ours, rates.get(peer, ()), strict=False)]
+        spread = f"({min(ratios):.2f} to {max(ratios):.2f})" if ratios else ""
+        cells.append(f"**{statistics.median(ratios):.2f}** {spread}" if ratios else "")
+    return f"| {' | '.join(cells)} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--load", nargs="+", choices=LOADS, default=["mixed"])
-    parser.add_argument("--transport", nargs="+", choices=TRANSPORTS, default=["grpc"])
-    parser.add_argument("--batch", nargs="+", type=int, default=[512], help="spans a request")
-    parser.add_argument("--projects", nargs="+", type=int, default=[1])
-    parser.add_argument("--receivers", nargs="+", choices=RECEIVERS, default=list(RECEIVERS))
-    parser.add_argument("--store", help="driftgate's store; by default a temporary SQLite file")
-    parser.add_argument("--spans", type=int, default=1_000_000, help="spans a round")
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    for values in itertools.product(
-        options.load, options.transport, options.batch, options.projects
-    ):
-        case = Case(*values)
-        batches = Batches(case.load, case.batch, as_json=case.transport == "http-json")
-        report(case, batches, measure(case, batches, options))
+def main(names=tuple(CASES), rounds=5) -> None:
+    peers = " | ".join(f"Times {peer}'s" for peer in PEERS)
+    print(f"| Load | Spans per CPU-second | {peers} |\n|---|--:|{'--:|' * len(PEERS)}")
+    for name in names:
+        rates = measure(CASES[name], rounds)
+        print(table_row(CASES[name], rates), flush=True)
+        medians = {peer: round(statistics.median(each)) for peer, each in rates.items()}
+        print(name, medians, file=sys.stderr)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", choices=[[], *CASES], metavar="|".join(CASES))
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    main(options.cases or CASES, options.rounds)

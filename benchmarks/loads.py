@@ -14,11 +14,6 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from tests.support.spans import request, span
 
-LOADS = {
-    "plain": "HTTP and database spans",
-    "mixed": "a quarter of them LLM calls",
-    "agent": "all LLM calls, with 4 KB prompts",
-}
 SPANS_PER_TRACE = 4
 
 # What the template holds in the places that change from batch to batch.
@@ -35,6 +30,8 @@ def project_name(index):
 
 
 class Batches:
+    """A quarter of the "mixed" load is LLM calls; all of the "agent" load is, with 4 KB prompts."""
+
     def __init__(self, load, size, *, as_json=False):
         self.size = size
         self._as_json = as_json

@@ -2,10 +2,9 @@
 
 import sys
 import tempfile
-import time
 from collections.abc import Callable
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -18,9 +17,10 @@ from driftgate.client import Client
 from driftgate.store import schema
 from driftgate.store.database import Database
 from tests.support.collector import collecting
+from tests.support.postgres import running_postgres
 from tests.support.processes import free_addresses, listening, wait_until
 
-_COLLECTOR_FLUSH_SECONDS = 2
+_COLLECTOR_FLUSH_SECONDS = 15
 
 
 @dataclass
@@ -32,10 +32,19 @@ class Receiver:
     """Returns when the work that was put off is done, so that its CPU time is included."""
     counted: Callable[[], int] | None = None
     """How many spans it has counted. None when it discards them."""
+    database_pid: int | None = None
 
     def cpu_seconds(self):
-        times = psutil.Process(self.pid).cpu_times()
-        return times.user + times.system
+        processes = [psutil.Process(pid) for pid in (self.pid, self.database_pid) if pid]
+        processes += [child for parent in processes for child in parent.children()]
+        return sum(sum(each.cpu_times()[:4]) for each in processes)
+
+    def require_counted(self, sent):
+        if self.counted:
+            with suppress(TimeoutError):  # The Collector's counts appear at its next flushes.
+                wait_until(lambda: self.counted() >= sent, "counts", 3 * _COLLECTOR_FLUSH_SECONDS)
+            if (counted := self.counted()) != sent:
+                sys.exit(f"{sent:,} spans were sent, but {counted:,} were counted")
 
 
 @contextmanager
@@ -68,6 +77,16 @@ def driftgate(store=None):
 
 
 @contextmanager
+def driftgate_on_postgresql():
+    with (
+        running_postgres(fsync="on") as cluster,
+        cluster.database() as url,
+        driftgate(url) as receiver,
+    ):
+        yield replace(receiver, database_pid=cluster.process.pid)
+
+
+@contextmanager
 def collector():
     (prometheus,) = free_addresses(1)
 
@@ -81,14 +100,7 @@ def collector():
         PROMETHEUS_ENDPOINT=prometheus,
         FLUSH_INTERVAL=f"{_COLLECTOR_FLUSH_SECONDS}s",
     ) as running:
-        yield Receiver(
-            running.process.pid,
-            running.grpc_address,
-            running.url,
-            # Two flushes: a new series reports zero at its first.
-            lambda: time.sleep(2 * _COLLECTOR_FLUSH_SECONDS + 0.5),
-            counted,
-        )
+        yield Receiver(running.process.pid, running.grpc_address, running.url, counted=counted)
 
 
 @contextmanager
@@ -103,7 +115,7 @@ def rotel():
         "--otlp-grpc-max-recv-msg-size-mib=64",
     ]
     with listening(command, [grpc, http]) as process:
-        yield Receiver(process.pid, grpc, f"http://{http}", lambda: time.sleep(0.5))
+        yield Receiver(process.pid, grpc, f"http://{http}")
 
 
 @contextmanager
@@ -113,9 +125,5 @@ def do_nothing():
         yield Receiver(process.pid, grpc)
 
 
-RECEIVERS = {
-    "driftgate": driftgate,
-    "collector": collector,
-    "rotel": rotel,
-    "do-nothing": do_nothing,
-}
+OURS = {"sqlite": driftgate, "postgresql": driftgate_on_postgresql}
+PEERS = {"Collector": collector, "Rotel": rotel, "do-nothing": do_nothing}

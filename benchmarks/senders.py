@@ -5,7 +5,6 @@ from contextlib import contextmanager
 import grpc
 import httpx
 
-TRANSPORTS = ("grpc", "grpc-gzip", "http", "http-json")
 SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 _TIMEOUT = 120  # A first request may wait for kernels to compile.
 

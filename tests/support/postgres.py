@@ -65,13 +65,13 @@ class Cluster:
         command = [programs() / "postgres", "-D", "data", "-h", host, "-p", port]
         command += [f"--{name}={value}" for name, value in settings.items()]
         with (self._folder / "log").open("a") as log:
-            self._process = subprocess.Popen(command, stdout=log, stderr=log, **self._owner)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._owner)
         wait_until(self._answers, "PostgreSQL to start")
 
     def stop(self, *, crash=False):
         """After a crash there is no checkpoint, so the next start recovers from the log."""
-        self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
-        self._process.wait(60)
+        self.process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+        self.process.wait(60)
 
     def url(self, database, user="driftgate"):
         return f"postgresql://{user}:{PASSWORD}@{self.address}/{database}"
@@ -91,7 +91,7 @@ class Cluster:
             self.run(f"DROP DATABASE {name} WITH (FORCE)")
 
     def _answers(self):
-        assert self._process.poll() is None, (self._folder / "log").read_text()
+        assert self.process.poll() is None, (self._folder / "log").read_text()
         try:
             self.run("SELECT")
         except psycopg.OperationalError:
