@@ -33,6 +33,7 @@ class Receiver:
     counted: Callable[[], int] | None = None
     """How many spans it has counted. None when it discards them."""
     database_pid: int | None = None
+    token: str | None = None
 
     def cpu_seconds(self):
         processes = [psutil.Process(pid) for pid in (self.pid, self.database_pid) if pid]
@@ -48,16 +49,16 @@ class Receiver:
 
 
 @contextmanager
-def driftgate(store=None):
+def driftgate(store=None, *, flags=(), token=None):
     grpc, http = free_addresses(2)
     url = f"http://{http}"
     with tempfile.TemporaryDirectory() as folder:
         store = store or str(Path(folder, "driftgate.db"))
-        command = [sys.executable, "-m", "driftgate", "serve", "--store", store]
+        command = [sys.executable, "-m", "driftgate", "serve", "--store", store, *flags]
         with (
             listening([*command, "--grpc", grpc, "--http", http], [grpc, http]) as process,
             closing(Database(store, create=False)) as database,
-            Client(url) as client,
+            Client(url, token) as client,
         ):
 
             def folded():
@@ -72,7 +73,12 @@ def driftgate(store=None):
                 return sum(client.figures(name, period="all").totals.spans for name in names)
 
             yield Receiver(
-                process.pid, grpc, url, lambda: wait_until(folded, "the fold", 300), counted
+                process.pid,
+                grpc,
+                url,
+                lambda: wait_until(folded, "the fold", 300),
+                counted,
+                token=token,
             )
 
 

@@ -1,5 +1,6 @@
 """The config file. config/driftgate.yaml explains every key."""
 
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Self
@@ -25,6 +26,7 @@ from driftgate.measure.settings import MeasureSettings, Name, Section
 from driftgate.yaml_file import read_mapping
 
 SHORTEST_SECRET = 16
+_WORDS = re.compile(r"[a-z]+([_-][a-z]+)+")
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -125,7 +127,10 @@ def _explain(fault: ErrorDetails) -> str:
 
 
 def _without_secrets(place: tuple[str | int, ...]) -> list[str | int]:
-    """`{token:abc}`, with no space, makes a key of the secret."""
+    """`{token:abc}`, with no space, makes a key of the secret. So does using it as the name."""
     if place[:1] != ("tokens",):
         return list(place)
-    return [part if len(str(part)) < SHORTEST_SECRET else f"{str(part)[:6]}..." for part in place]
+    return [
+        part if len(str(part)) < SHORTEST_SECRET or _WORDS.fullmatch(str(part)) else "..."
+        for part in place
+    ]

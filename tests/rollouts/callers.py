@@ -21,30 +21,33 @@ def _strict_json(text):
     return json.loads(text, parse_constant=refuse)
 
 
-def _call(url, method, body):
+def _call(url, method, body, headers=None):
     """None stands for no reply."""
     try:
-        return _CLIENT.request(method, url, json=body)
+        return _CLIENT.request(method, url, json=body, headers=headers)
     except httpx.TransportError:
         return None
 
 
 class Argo:
-    """One AnalysisRun of the example Rollout's step. `state` is the run's phase."""
+    """One AnalysisRun of the example Rollout's step. `state` is the run's phase.
+
+    `spec` stands for the hash by which each controller tells one revision from another.
+    """
 
     PROMOTED, ROLLED_BACK = "Successful", "Failed"
 
-    def __init__(self, url, version, *, knows_success_limit=True, **body):
+    def __init__(self, url, version, *, spec="85d5", knows_success_limit=True, **body):
         template = yaml.safe_load((DEPLOY / "argo/analysis-template.yaml").read_text())
         rollout = yaml.safe_load((DEPLOY / "argo/rollout.yaml").read_text())
         step = rollout["spec"]["strategy"]["canary"]["steps"][-1]["analysis"]
         assert step["templates"] == [{"templateName": template["metadata"]["name"]}]
         args = {
-            each["name"]: version
+            each["name"]: spec
             if each.get("valueFrom") == {"podTemplateHashValue": "Latest"}
             else each.get("value")
             for each in (*template["spec"]["args"], *step["args"])
-        } | {"url": url}
+        } | {"url": url, "version": version}
         (metric,) = template["spec"]["metrics"]
         filled = re.sub(
             r"{{args\.(\w+)}}", lambda found: json.dumps(args[found[1]])[1:-1], json.dumps(metric)
@@ -70,7 +73,8 @@ class Argo:
         return self.state
 
     def _measure(self):
-        reply = _call(self.web["url"], self.web.get("method", "GET"), self.web["jsonBody"])
+        headers = {each["key"]: each["value"] for each in self.web.get("headers", [])}
+        reply = _call(self.web["url"], self.web.get("method", "GET"), self.web["jsonBody"], headers)
         self.replies.append(reply)
         if reply is None or not reply.is_success:
             return "Error"
@@ -114,7 +118,8 @@ class Flagger:
 
     PROMOTED, ROLLED_BACK = "Promoting", "Failed"
 
-    def __init__(self, url, version, **metadata):
+    def __init__(self, url, version, *, spec="85d5", **metadata):
+        self._payload = {"name": "shop", "namespace": "a", "phase": "Progressing", "checksum": spec}
         text = Template((DEPLOY / "flagger/canary.yaml").read_text().replace(_SHIPPED_URL, url))
         canary = yaml.safe_load(text.substitute(VERSION=json.dumps(version)[1:-1]))
         self.hooks = {hook["type"]: hook for hook in canary["spec"]["analysis"]["webhooks"]}
@@ -136,7 +141,6 @@ class Flagger:
         return self.state
 
     def _succeeds(self, hook):
-        payload = {"name": "shop", "namespace": "test", "phase": "Progressing", "checksum": "85d5"}
-        reply = _call(hook["url"], "POST", payload | {"metadata": hook["metadata"]})
+        reply = _call(hook["url"], "POST", self._payload | {"metadata": hook["metadata"]})
         self.replies.append(reply)
         return reply is not None and reply.status_code <= 202
