@@ -13,6 +13,7 @@ class Decision:
     action: Action
     verdict: Verdict
     summary: str
+    page_url: str | None
 
 
 def decide(result: CheckResult) -> Decision:
@@ -21,4 +22,6 @@ def decide(result: CheckResult) -> Decision:
     action: Action = "promote" if result.verdict == "pass" else "hold"
     if any(each.status == "drift" and not each.improved for each in decisive):
         action = "rollback"
-    return Decision(action=action, verdict=result.verdict, summary=result.summary)
+    return Decision(
+        action=action, verdict=result.verdict, summary=result.summary, page_url=result.page_url
+    )

@@ -30,6 +30,8 @@ def print_evidence(page: Page, result: CheckResult) -> None:
     headings = ("metric", before, after, *_HEADINGS)
     windows = {before.capitalize(): result.baseline_window, after.capitalize(): result.window}
     parts.heading(page, result.source, windows)
+    if result.page_url:
+        page.link("Charts", result.page_url)
     if result.findings:
         page.line()
         rows = [[finding.metric, *finding_cells(finding)] for finding in result.findings]

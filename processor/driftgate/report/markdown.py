@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from urllib.parse import quote
 
 from driftgate.documents.result import CheckResult
 from driftgate.report.check import print_evidence, verdict_title
@@ -12,6 +13,7 @@ MOST_BYTES = 60_000
 """So that it fits a pull request's comment, which GitHub limits to 65,536 characters."""
 
 _CUT = "\nThe rest did not fit; `--format json` has it all.\n"
+_IN_A_LINK = ":/?&=%+[]"
 _MARKS = {"pass": "✅", "drift": "❌"}
 _WORD = re.compile(r"`(driftgate [\w -]+)`([.,;]?)(?!\S)|\S+")
 # Letters and punctuation that mean nothing to Markdown, a dollar amount, or a time.
@@ -45,11 +47,17 @@ class _MarkdownPage(Page):
         if not parts:
             self._end_block()
             return
+        self._add_line(_unmarked(_inline(parts)))
+
+    def link(self, label: str, url: str) -> None:
+        self._add_line(f"[{label}]({quote(url, safe=_IN_A_LINK)})")
+
+    def _add_line(self, markdown: str) -> None:
         if self._in_paragraph:
             self.lines[-1] += "  "  # A line break.
         else:
             self._end_block()
-        self.lines.append(_unmarked(_inline(parts)))
+        self.lines.append(markdown)
         self._in_paragraph = True
 
     def entry(self, text: str) -> None:

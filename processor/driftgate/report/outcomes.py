@@ -30,7 +30,8 @@ class Outcome:
 def outcomes(result: CheckResult) -> Iterator[Outcome]:
     """The verdict comes first, and always: a check that compared nothing still has a line."""
     message = f"{verdict_title(result)}: {result.summary}"
-    yield Outcome("verdict", _state(result.verdict), message, result.notes)
+    details = [*result.notes, *filter(None, [result.page_url])]
+    yield Outcome("verdict", _state(result.verdict), message, details)
     for finding in result.findings:
         yield _of_finding(f"metric {finding.metric}", finding)
     for row in result.breakdown:

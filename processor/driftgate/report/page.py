@@ -60,6 +60,9 @@ class Page:
         """One of a list."""
         self.line(f"  {text}")
 
+    def link(self, label: str, url: str) -> None:
+        self.line((f"{label:<9}", "bold"), url)
+
     def table(
         self, headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, numeric: range = range(0)
     ) -> None:

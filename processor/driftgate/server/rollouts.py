@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field, SecretStr
 
+from driftgate.documents.figures import MAX_NAME_LENGTH
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.documents.rollout import Action, Decision, decide
 from driftgate.server.api import NoQuery, records
@@ -20,12 +21,16 @@ _NOT_NOW = 409  # Flagger would retry a 5xx.
 
 log = logging.getLogger(__name__)
 
+Revision = Annotated[Name, Field(max_length=MAX_NAME_LENGTH)]
+
 
 class Candidate(ScopeQuery):
     """Numbers may be written as strings, as both tools send them."""
 
     service_version: Name
     """The `service.version` that is being rolled out."""
+    revision: Revision | None = None
+    """The controller's hash of what is rolled out. A version belongs to the first that asks."""
     against_version: Name | None = None
     """A control version, compared over the same time in place of the baseline."""
     since: Name | None = None
@@ -46,6 +51,11 @@ class FlaggerHook(BaseModel):
     """Flagger's other keys are ignored: it adds some from one release to the next."""
 
     metadata: Annotated[FlaggerMetadata, Field(description="From the Canary's webhook")]
+    checksum: Revision | None = None
+
+    def candidate(self) -> Candidate:
+        revision = self.metadata.revision or self.checksum
+        return self.metadata.model_copy(update={"revision": revision})
 
 
 class _LoggedRoute(StrictRoute):
@@ -78,13 +88,13 @@ def argo_check(request: Request, query: NoQuery, candidate: Candidate) -> Respon
 @router.post("/flagger/confirm-promotion", response_model=Decision, responses=_HOOK_RESPONSES)
 def flagger_confirm_promotion(request: Request, query: NoQuery, hook: FlaggerHook) -> Response:
     """For a `confirm-promotion` hook: 200 only if the candidate passes."""
-    return _ok_only_for("promote", _decision(request, hook.metadata))
+    return _ok_only_for("promote", _decision(request, hook.candidate()))
 
 
 @router.post("/flagger/rollback", response_model=Decision, responses=_HOOK_RESPONSES)
 def flagger_rollback(request: Request, query: NoQuery, hook: FlaggerHook) -> Response:
     """For a `rollback` hook, which fires on success: 200 only if the candidate got worse."""
-    return _ok_only_for("rollback", _decision(request, hook.metadata))
+    return _ok_only_for("rollback", _decision(request, hook.candidate()))
 
 
 def _ok_only_for(action: Action, decision: Decision) -> Response:
@@ -107,4 +117,5 @@ def _decision(request: Request, candidate: Candidate) -> Decision:
         min_samples=candidate.min_samples,
         tolerances=[each.strip() for each in tolerances],
     )
-    return decide(request.app.state.service_for(request).check_rollout(selection, options))
+    service = request.app.state.service_for(request)
+    return decide(service.check_rollout(selection, options, candidate.revision))

@@ -17,9 +17,10 @@ from driftgate.gate.validation import validate_baseline
 from driftgate.service.base import ServiceBase
 from driftgate.service.canary import NothingSharedError, check_canary, nothing_to_compare
 from driftgate.service.checking import check_traffic
+from driftgate.service.page_link import page_url
 from driftgate.service.reading import Reading
 from driftgate.service.records import Records, document_scope
-from driftgate.service.rollouts import LONGEST_RUN, resumed_at, why_no_candidate
+from driftgate.service.rollouts import LONGEST_RUN, resumed_at, why_no_candidate, why_not_again
 from driftgate.service.scopes import UnknownScopeError, choose_scope
 from driftgate.service.selection import (
     named_version,
@@ -27,14 +28,20 @@ from driftgate.service.selection import (
     required_project,
     resolve_stretch,
     validate_check,
+    validate_names,
 )
 from driftgate.service.traffic import Traffic
 from driftgate.service.verdicts import Standing, judge
 from driftgate.store.baselines import Scope
+from driftgate.store.rollouts import first_revision
 
 
 class Checks(ServiceBase):
     def check(self, selection: Selection, options: CheckOptions) -> CheckResult:
+        result = self._verdict(selection, options)
+        return replace(result, page_url=page_url(self.url, selection, options, result))
+
+    def _verdict(self, selection: Selection, options: CheckOptions) -> CheckResult:
         now = self._clock.now()
         self._vet(selection, now)
         validate_check(selection, options)
@@ -50,10 +57,13 @@ class Checks(ServiceBase):
             code = refusal.exit_code
             return CheckResult(verdict=VERDICTS[code], exit_code=code, summary=str(refusal))
 
-    def check_rollout(self, selection: Selection, options: CheckOptions) -> CheckResult:
+    def check_rollout(
+        self, selection: Selection, options: CheckOptions, revision: str | None
+    ) -> CheckResult:
         """A check of one candidate's current run. Stable pods can neither pass it nor fail it."""
         if (version := named_version(selection)) is None:
             raise DriftgateError("A rollout needs the candidate's own service_version, not all.")
+        validate_names(revision=revision)
         longest = f"{LONGEST_RUN // SECOND}s"
         result = self.check(replace(selection, since=selection.since or longest), options)
         if result.source is None or result.baseline_window is None:
@@ -65,6 +75,12 @@ class Checks(ServiceBase):
             if doubt := why_no_candidate(traffic, version, options.against_version, pinned, now):
                 return nothing_to_compare(DriftgateError(doubt))
             resumed = None if selection.since else resumed_at(traffic, version, now)
+            has_begun = any(each.version == version and each.works for each in traffic.ever)
+        # Not sooner: a manifest may name the next version while the last revision still asks.
+        if revision and has_begun:
+            with self._database.write() as connection:
+                if first_revision(connection, scope, version, revision, now) != revision:
+                    return nothing_to_compare(DriftgateError(why_not_again(version)))
         if resumed is None:
             return result
         return self.check(replace(selection, since=to_datetime(resumed).isoformat()), options)

@@ -12,11 +12,11 @@ from driftgate.service.selection import ALL_VERSIONS
 def page_url(
     server: str | None, selection: Selection, options: CheckOptions, result: CheckResult
 ) -> str | None:
-    """None without a server, or if the check did not get as far as a scope."""
-    if server is None or result.source is None:
-        return None
+    """None without a server, or if the check did not read a window."""
     window, pinned = result.window, result.baseline_window
-    versions = window.service_versions if window else []
+    if server is None or result.source is None or window is None:
+        return None
+    versions = window.service_versions
     query: dict[str, object] = {
         "project": result.source.project,
         "environment": result.source.environment or UNSET,
@@ -25,7 +25,7 @@ def page_url(
     }
     if len(versions) > 1:
         query["service_version"] = ALL_VERSIONS
-    if window and window.start != window.end:
+    if window.start != window.end:
         query |= {"since": _exact(window.start)} if window.start else {"period": "all"}
         query["until"] = _exact(window.end)
     if options.baseline:

@@ -11,6 +11,7 @@ from driftgate.service.traffic import Traffic
 LONGEST_RUN = 6 * HOUR
 _SILENCE = 5 * MINUTE
 _NEW_FOR = HOUR
+_RENAME = "Give each rollout its own service.version."
 
 
 def resumed_at(traffic: Traffic, version: str, now: int) -> int | None:
@@ -49,9 +50,13 @@ def why_no_candidate(
         why = "is pinned" if version in pinned else "has run for over an hour"
         return (
             f"Version {version!r} looks like the stable one: it {why}, and no earlier version is "
-            "sending. Give each rollout its own service.version."
+            f"sending. {_RENAME}"
         )
     return None
+
+
+def why_not_again(version: str) -> str:
+    return f"Another revision was rolled out as version {version!r}, so their spans mix. {_RENAME}"
 
 
 def _began(traffic: Traffic, version: str, now: int) -> int:

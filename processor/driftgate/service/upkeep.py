@@ -8,7 +8,7 @@ from functools import partial
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND, Clock
 from driftgate.config import Settings
 from driftgate.service.ingest import RECEIPTS_KEPT
-from driftgate.store import journal, labels, receipts, rejections
+from driftgate.store import journal, labels, receipts, rejections, rollouts
 from driftgate.store.buckets import Buckets
 from driftgate.store.database import Database
 from driftgate.windows.fold import Unfolded, merge_into, widen
@@ -48,6 +48,7 @@ class Upkeep:
                 Buckets(connection).expire(before)
                 labels.expire(connection, before - DAY)
                 rejections.expire(connection, before)
+                rollouts.expire(connection, before)
                 self._expire_at = now + HOUR
 
     def backlog(self) -> int:

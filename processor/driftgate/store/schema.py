@@ -111,6 +111,16 @@ rejections = Table(
     Column("last_at", BigInteger, nullable=False),
 )
 
+rollouts = Table(
+    "rollouts",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("environment", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("revision", Text, nullable=False),
+    Column("first_at", BigInteger, nullable=False),
+)
+
 baselines = Table(
     "baselines",
     metadata,

@@ -77,6 +77,12 @@ def upgrade() -> None:
         *_required(number, "spans", "last_at"),
     )
     op.create_table(
+        "rollouts",
+        *_required(text, "project", "environment", "version", key=True),
+        *_required(text, "revision"),
+        *_required(number, "first_at"),
+    )
+    op.create_table(
         "baselines",
         _key("id", serial=True),
         *_required(text, "project", "environment"),
