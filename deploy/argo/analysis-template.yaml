@@ -9,6 +9,10 @@ spec:
       value: http://driftgate.driftgate:4318
     - name: project
     - name: version
+    # For a server that has tokens, with `headers` below. It needs the role read.
+    # - name: token
+    #   valueFrom: {secretKeyRef: {name: driftgate, key: token}}
+    - name: revision
   metrics:
     - name: driftgate
       interval: 1m
@@ -28,7 +32,9 @@ spec:
           method: POST
           url: "{{args.url}}/api/v1/argo/check"
           timeoutSeconds: 10
+          # headers: [{key: Authorization, value: "Bearer {{args.token}}"}]
           jsonBody:
             project: "{{args.project}}"
             service_version: "{{args.version}}"
+            revision: "{{args.revision}}"
             looks: "15" # As `count`.

@@ -38,3 +38,7 @@ spec:
               - name: version
                 valueFrom:
                   podTemplateHashValue: Latest
+              # Keep this one as it is: it exposes a version that is used twice.
+              - name: revision
+                valueFrom:
+                  podTemplateHashValue: Latest

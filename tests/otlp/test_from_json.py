@@ -156,12 +156,11 @@ def test_the_densest_input_fits_the_output():
     assert len(decode(b'{"batches":[' + b"{}," * 50_000 + b"{}]}").resource_spans) == 50_001
 
 
-def test_other_json_is_an_empty_request_unless_traces_are_required():
+def test_json_of_unknown_keys_alone_is_refused():
     logs = b'{"resourceLogs": [{"resource": {}}]}'
-    assert json_to_protobuf(logs) == b""
-    assert json_to_protobuf(b"{}", require_traces=True) == b""
+    assert json_to_protobuf(b"{}") == json_to_protobuf(b'{"new": 1, "resourceSpans": []}') == b""
     with pytest.raises(MalformedError, match="not OTLP traces"):
-        json_to_protobuf(logs, require_traces=True)
+        json_to_protobuf(logs)
 
 
 def test_every_truncation_is_refused():

@@ -2,6 +2,7 @@
 
 import logging
 
+import httpx
 import pytest
 
 from driftgate.clock import HOUR, MINUTE, SECOND
@@ -138,6 +139,31 @@ def test_an_earlier_attempt_does_not_speak_for_this_one(
     assert rollout.tick() == getattr(rollout, end)
 
 
+@pytest.mark.parametrize("minutes", [0, 3, 20])
+@pytest.mark.parametrize("others", [[], ["1"]], ids=["alone", "beside a straggler"])
+def test_a_reused_name_is_not_promoted_on_the_earlier_rollouts_traffic(
+    roll_out, release, clock, minutes, others
+):
+    release("2", count=5000)
+    first = roll_out()
+    assert first.tick() == first.PROMOTED
+    for _ in range(minutes):
+        clock.advance(MINUTE)
+        for version in ("2", *others):
+            release(version)
+    release("2", ms=900.0, count=20)
+    assert_held(roll_out(spec="another"), "Give each rollout its own service.version")
+    for again in (roll_out(), roll_out(spec="another cluster's", revision="85d5")):
+        assert again.tick() == again.PROMOTED
+
+
+def test_a_name_is_not_taken_by_asking_about_it_early(roll_out, release):
+    assert roll_out(spec="the last release's").tick() == "Running"
+    release("2", count=500)
+    rollout = roll_out()
+    assert rollout.tick() == rollout.PROMOTED
+
+
 def test_a_manifest_that_still_names_the_last_release_promotes_nothing(roll_out, release, clock):
     release("2", count=500)
     for _ in range(16):
@@ -194,7 +220,7 @@ def test_cases_in_the_baseline_do_not_hold_a_rollout(controller, server, release
 
 
 @pytest.mark.parametrize("ms", [100.0, 150.0])
-def test_no_mistake_promotes_or_signals_a_rollback(roll_out, release, controller, ms):
+def test_no_mistake_promotes_or_signals_a_rollback(roll_out, release, controller, server, ms):
     release("2", ms, 500)
     assert_held(roll_out(project="shpo"), "No baseline is recorded")
     assert_held(roll_out("${VERSION}"), "no spans of version")
@@ -202,7 +228,10 @@ def test_no_mistake_promotes_or_signals_a_rollback(roll_out, release, controller
         assert_refused(roll_out(**body))
     for version in ("all", "", " "):
         assert_refused(roll_out(version))
-    for path in ("/", "/healthz", "/metrics", "/api/v1/check", "/api/v1/argo/check/", "?a=b", "a"):
+    routes = [*httpx.get(f"{server.url}/openapi.json").json()["paths"], "/v1/traces", "/project"]
+    others = [path for path in routes if controller.__name__.lower() not in path]
+    scoped = [f"{path}?project=shop" for path in others]
+    for path in (*others, *scoped, "/", "/api/v1/argo/check/", "?a=b", "a"):
         rollout = roll_out()
         rollout.retarget(path)
         assert_refused(rollout)

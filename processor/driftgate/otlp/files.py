@@ -113,4 +113,4 @@ def _request(content: bytes | str) -> bytes:
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
             members = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
             content = bytes(members[envelope[1].decode()])
-    return json_to_protobuf(content, require_traces=True)
+    return json_to_protobuf(content)

@@ -46,11 +46,11 @@ _EXPECTED = {
 }
 
 
-def json_to_protobuf(data: bytes, *, require_traces: bool = False) -> bytes:
+def json_to_protobuf(data: bytes) -> bytes:
     """The bytes of the ExportTraceServiceRequest that `data` spells out.
 
-    OTLP has receivers ignore unknown keys, so logs or another tool's traces are an empty request.
-    With `require_traces`, which suits files, they are a MalformedError.
+    Unknown keys are ignored, as OTLP asks, unless there are no others. That is logs, another tool's
+    traces or a misdirected webhook, whose sender must not be told that all is well.
     """
     text = np.frombuffer(data.removeprefix(codecs.BOM_UTF8), np.uint8)
     # Nothing grows more than `{},` does: to a tag and a length, twice its size.
@@ -62,9 +62,9 @@ def json_to_protobuf(data: bytes, *, require_traces: bool = False) -> bytes:
     outcome, at, depth, field, size, doubles, numerals_size = _transcode(
         text, automaton, schema.FIELDS, stack, out, numerals, slots
     )
-    if outcome == _FOREIGN and require_traces:
+    if outcome == _FOREIGN:
         raise MalformedError("This JSON is not OTLP traces: it has no resourceSpans.")
-    if outcome not in (_DONE, _FOREIGN):
+    if outcome != _DONE:
         raise MalformedError(_explain(outcome, text, at, stack[: depth + 1], field))
     if doubles:
         # Rounding decimals correctly is hard, so the kernel leaves it to CPython's parser.
