@@ -28,6 +28,8 @@ exporters:
     endpoint: ${env:DRIFTGATE_OTLP_ENDPOINT:-127.0.0.1:14317}
     tls:
       insecure: true
+    # For a driftgate that has tokens. docs/access.md covers TLS too.
+    # headers: {authorization: "Bearer ${env:DRIFTGATE_INGEST_TOKEN}"}
     # driftgate's gRPC port takes gzip or none, not snappy or zstd.
     compression: gzip
     sending_queue:

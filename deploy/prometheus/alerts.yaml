@@ -45,7 +45,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} cannot use its store"
-          description: Spans are refused, and checks fail. /readyz has the cause.
+          description: Spans are refused, and checks fail. Its log or /readyz has the cause.
       - alert: DriftgateJournalBehind
         expr: driftgate_journal_lag_seconds > 60
         for: 10m

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import threading
 from dataclasses import dataclass, field
 
 import grpc
@@ -172,6 +173,16 @@ def test_a_wrong_token_is_refused_before_the_body_is_sent(name, server):
             "Content-Type: application/json\r\nContent-Length: 1000\r\n\r\n".encode()
         )
         assert line.recv(12) == b"HTTP/1.1 401"
+
+
+def test_a_wrong_token_is_refused_before_a_grpc_message_is_sent(server):
+    answered = threading.Event()
+    with grpc.insecure_channel(server.grpc_address) as channel:
+        silence = iter(answered.wait, True)
+        metadata = [*bearer("stranger").items()]
+        code = channel.stream_unary(EXPORT).future(silence, 30, metadata).code()
+        answered.set()
+    assert code == grpc.StatusCode.UNAUTHENTICATED
 
 
 def test_a_path_that_is_no_route_is_closed_too(http):

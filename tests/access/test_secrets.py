@@ -7,11 +7,13 @@ import time
 
 import httpx
 import pytest
+from fastapi.testclient import TestClient
 
 from driftgate.config import Settings, load_settings
 from driftgate.errors import DriftgateError
 from driftgate.server.access.exposure import require_protection
 from driftgate.server.access.tokens import Tokens
+from driftgate.server.app import build_api
 from tests.access.tokens import TOKENS, bearer, secret
 from tests.support.server import serving
 from tests.support.spans import request, span
@@ -88,6 +90,13 @@ def test_settings_do_not_show_a_secret():
     with pytest.raises(ValueError, match="roles") as refusal:
         Settings(tokens={"ci": {"token": SECRET}})
     assert SECRET[:8] not in str(refusal.value)
+
+
+def test_a_stranger_is_not_told_where_the_store_is(database, settings, clock):
+    api = build_api(database, settings, clock, lambda: f"{settings.store} is full", None, None)
+    reply = TestClient(api).get("/readyz")
+    assert reply.status_code == 503
+    assert settings.store not in reply.text
 
 
 def test_a_config_serves_store_commands_without_its_secrets(cli, database, store, tmp_path):

@@ -2,12 +2,15 @@
 
 import codecs
 import json
+from datetime import UTC, datetime
 
 import grpc
 import httpx
 import pytest
 import trustme
+from cryptography import x509
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
 from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
 from opentelemetry.sdk.resources import Resource
@@ -198,6 +201,19 @@ def test_a_wrong_file_is_named(pem, files, cause):
     pem("locked.key").write_bytes(locked)
     with pytest.raises(DriftgateError, match=cause):
         Certificates(Tls(**dict(zip(Tls.model_fields, map(str, map(pem, files)), strict=False))))
+
+
+def test_a_key_that_grpc_cannot_sign_with_is_refused_at_the_start(pem):
+    key, now = Ed25519PrivateKey.generate(), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=server")
+    signed = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now).sign(key, None)
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    file = pem("ed25519.pem")
+    file.write_bytes(
+        signed.public_bytes(form[0]) + key.private_bytes(*form, serialization.NoEncryption())
+    )
+    with pytest.raises(DriftgateError, match="RSA or ECDSA"):
+        Certificates(Tls(cert_file=str(file), key_file=str(file)))
 
 
 def test_a_key_in_place_of_its_path_is_not_repeated(pem):

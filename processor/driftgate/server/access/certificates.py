@@ -5,7 +5,10 @@ import ssl
 import grpc
 
 from driftgate.config import Tls
+from driftgate.errors import DriftgateError
 from driftgate.tls import present, read_pem, trust
+
+_ED25519_KEY = b"MC4CAQAwBQYDK2Vw"  # How each one begins, in PEM.
 
 
 class Certificates:
@@ -16,6 +19,8 @@ class Certificates:
         if tls.client_ca_file:
             trust(self.http, tls.client_ca_file)
             self.http.verify_mode = ssl.CERT_REQUIRED
+        if _ED25519_KEY in read_pem(tls.key_file):  # gRPC would load it, and fail every handshake.
+            raise DriftgateError(f"gRPC cannot use {tls.key_file}: give an RSA or ECDSA key.")
         self.grpc = grpc.ssl_server_credentials(
             [(read_pem(tls.key_file), read_pem(tls.cert_file))],
             root_certificates=read_pem(tls.client_ca_file) if tls.client_ca_file else None,
