@@ -9,15 +9,22 @@ from typing import Any, TypeVar, cast
 import numba
 from numpy.typing import NDArray
 
+from driftgate.otlp.kernel_cache import KernelCache
+
 Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS = {"cache": True, "nogil": True, "_nrt": False}
 
 
 def kernel(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(**_OPTIONS)(function))
+    return _compiled(function, forceinline=False)
 
 
 def inlined(function: _Function) -> _Function:
     """A kernel so small and hot that calling it would cost more than running it."""
-    return cast(_Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return _compiled(function, forceinline=True)
+
+
+def _compiled(function: _Function, *, forceinline: bool) -> _Function:
+    dispatcher = numba.njit(nogil=True, _nrt=False, forceinline=forceinline)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(_Function, dispatcher)
