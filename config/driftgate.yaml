@@ -27,6 +27,16 @@ allow_anyone: false
 # How long sketches are kept. Baselines never expire.
 retention: 35d
 
+# Distinct names: projects in all, and the rest in each project. Spans past the first three are
+# refused; names past the others are listed as (overflow). See docs/operations.md.
+limits:
+  projects: 10000
+  environments: 1000
+  versions: 50000
+  operations: 1000
+  models: 200
+  tools: 500
+
 # The resource attributes that name a span's project: the first entry that is complete.
 project_attributes:
   - driftgate.project

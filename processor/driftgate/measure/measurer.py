@@ -13,7 +13,7 @@ from driftgate.clock import HOUR
 from driftgate.measure import conventions
 from driftgate.measure.extract import REASONS, Columns, extract
 from driftgate.measure.plans import Plan, Planner
-from driftgate.measure.quotas import Quotas
+from driftgate.measure.quotas import Quotas, shortened
 from driftgate.measure.rows import CALL_SAMPLE, SAMPLE, Rows
 from driftgate.measure.settings import MeasureSettings
 from driftgate.otlp import keys
@@ -24,6 +24,7 @@ _KINDS = {2: "server", 3: "client", 4: "producer", 5: "consumer"}
 _READS_JSON = attrgetter("json")
 _MAX_PLANS = 30_000
 _MAX_VARIANTS = 64
+_LONGEST_FACT = 1024  # Plans and price look-ups are cached under facts, which may be any size.
 _PLAN_LIFETIME = HOUR  # After it, names that the store has let go are free again.
 
 
@@ -82,6 +83,8 @@ class Measurer:
             for name, metric in settings.metrics.items()
         ]
         self._layout = np.array([*(columns[name] for name in Columns._fields), *custom])
+        self._labels = [(n, columns[n]) for n in (*self._wanted.resource, *self._wanted.labels)]
+        self._flags = [(n, columns[n]) for n in (*self._wanted.flags, *self._wanted.paths)]
         self._planning = threading.Lock()
         self._planner: Planner | None = None
         self._plans: dict[Hashable, Plan] = {}
@@ -156,17 +159,16 @@ class Measurer:
 
     def _facts(self, spans: Spans, row: list[int]) -> dict[str, str]:
         facts = {
-            "name": spans.text(row[keys.NAME]),
-            "scope": spans.text(row[keys.SCOPE]),
+            "name": shortened(spans.text(row[keys.NAME]), _LONGEST_FACT),
+            "scope": shortened(spans.text(row[keys.SCOPE]), _LONGEST_FACT),
             "kind": _KINDS.get(row[keys.KIND], "internal"),
             "root": "" if row[keys.PARENT_ID] else "yes",
         }
-        columns = self._table.columns
-        for name in (*self._wanted.resource, *self._wanted.labels):
-            if (extent := row[columns[name]]) != ABSENT:
-                facts[name] = spans.label(extent)
-        for name in (*self._wanted.flags, *self._wanted.paths):
-            if row[columns[name]] != ABSENT:
+        for name, column in self._labels:
+            if row[column] != ABSENT:
+                facts[name] = shortened(spans.label(row[column]), _LONGEST_FACT)
+        for name, column in self._flags:
+            if row[column] != ABSENT:
                 facts[name] = "yes"
         return facts
 
@@ -189,7 +191,7 @@ class Measurer:
                 if known and spans.columns[index, columns[name]] == ABSENT:
                     numbers[index, columns[name]] = value * scale
             found = {
-                fact: value.replace("\0", "\ufffd")
+                fact: shortened(value.replace("\0", "\ufffd"), _LONGEST_FACT)
                 for fact, path in plan.json.labels.items()
                 if fact not in plan.facts and isinstance(value := _at_path(document, path), str)
             }

@@ -1,7 +1,7 @@
 """Conventions applied to one shape of span. The plan then serves every span of that shape."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,7 @@ from driftgate.measure.prices import Pricing, plain_name, undated
 from driftgate.measure.quotas import Quotas, shortened
 from driftgate.measure.rows import CALL, LLM, REQUEST, TOOL, TURN
 from driftgate.measure.settings import MeasureSettings
+from driftgate.otlp.scan import SHAPE_PERIOD
 
 Facts = Mapping[str, str]
 
@@ -25,6 +26,12 @@ LABEL, SALT, FLAGS, INPUT_EXCLUDES_CACHE, REFUSED, CUSTOM_LABELS = range(6)
 UNKNOWN = "unknown"
 FORBIDDEN = "forbidden_project"
 _NO_RULE = Rule(0, {})
+_MAX_ALIKE = 10_000
+_NAME_PATTERNS = [
+    re.compile(rule.when["name"], re.S)
+    for rule in (*conventions.ROLES, *conventions.EMBEDDINGS, *conventions.REQUESTS)
+    if "name" in rule.when
+]
 
 
 @dataclass(eq=False)
@@ -40,6 +47,9 @@ class Plan:
     facts: Facts = field(default_factory=dict)
     variants: dict[tuple[str, ...], "Plan"] = field(default_factory=dict)
     """By the labels found in a span's JSON."""
+    flags: int = 0
+    names: tuple[str, str] = ("", "")
+    """Its operation and tool: all that it keeps of the spans' name."""
 
 
 def _first_match(rules: Iterable[Rule], facts: Facts) -> tuple[int, Rule]:
@@ -69,9 +79,30 @@ class Planner:
         self._settings = settings
         self._quotas = quotas
         self._probes = frozenset(settings.health_probes)
+        self._measured_names = {metric.span for metric in settings.metrics.values()}
+        self._alike: dict[Hashable, Plan] = {}
 
     def plan(self, facts: Facts, at: int, projects: frozenset[str] | None = None) -> Plan:
         """`at` is when the spans ended, for that hour's prices. `projects` are the sender's."""
+        # Ids in names make each span a new shape. Planning each would hold up every other sender.
+        name = facts["name"]
+        meaning = (
+            name in self._measured_names and name,
+            self._is_probe(name),
+            *[pattern.fullmatch(name) is None for pattern in _NAME_PATTERNS],
+        )
+        key = (projects, at // SHAPE_PERIOD, *{**facts, "name": meaning}.items())
+        plan = self._alike.get(key)
+        if plan is None or plan.json or plan.names != self._names(plan.scope[0], facts, plan.flags):
+            if len(self._alike) >= _MAX_ALIKE:
+                self._alike.clear()
+            plan = self._alike[key] = self._new_plan(facts, at, projects)
+        return plan
+
+    def _is_probe(self, name: str) -> bool:
+        return name.rpartition(" ")[2] in self._probes
+
+    def _new_plan(self, facts: Facts, at: int, projects: frozenset[str] | None) -> Plan:
         stream = self._stream(facts)
         salt = stable_id(stream.project, stream.environment)
         if projects is not None and stream.project not in projects:
@@ -87,7 +118,7 @@ class Planner:
         flags = role.flags
         if flags & LLM:
             flags |= _first_match(conventions.EMBEDDINGS, facts)[1].flags
-        if facts["name"].rpartition(" ")[2] not in self._probes:
+        if not self._is_probe(facts["name"]):
             flags |= _first_match(conventions.REQUESTS, facts)[1].flags
         label = Label(stream, self._detail(stream.project, facts, flags, rule_number, at))
         custom = [
@@ -104,6 +135,8 @@ class Planner:
             unsaved=[label, *filter(None, custom)],
             json=role.json,
             facts=facts if role.json else {},
+            flags=flags,
+            names=(label.detail.operation, label.detail.tool),
         )
 
     def _refused(self, scope: tuple[str, str], salt: int, reason: str) -> Plan:
@@ -124,15 +157,19 @@ class Planner:
             shortened(facts.get("version") or UNSET),
         )
 
+    def _names(self, project: str, facts: Facts, flags: int) -> tuple[str, str]:
+        operation = _operation(facts, flags) if flags & REQUEST else ""
+        tool = (facts.get("tool") or facts["name"]) if flags & TOOL else ""
+        admitted = self._quotas.name
+        return admitted(project, "operation", operation), admitted(project, "tool", tool)
+
     def _detail(self, project: str, facts: Facts, flags: int, rule: int, at: int) -> Detail:
         def admitted(kind: str, name: str) -> str:
             return self._quotas.name(project, kind, name)
 
-        operation = admitted("operation", _operation(facts, flags)) if flags & REQUEST else ""
-        if flags & TOOL:
-            return Detail(operation, tool=admitted("tool", facts.get("tool") or facts["name"]))
+        operation, tool = self._names(project, facts, flags)
         if not flags & CALL:
-            return Detail(operation)
+            return Detail(operation, tool=tool)
 
         # Priced by the model that answered; listed under the one asked for, as failures are.
         models = [name for key in ("response_model", "request_model") if (name := facts.get(key))]

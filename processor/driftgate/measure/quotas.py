@@ -12,11 +12,11 @@ _MAX_REPORTERS = 32
 InUse = tuple[Iterable[Stream], Iterable[Detail]]
 
 
-def shortened(name: str) -> str:
+def shortened(name: str, longest: int = MAX_NAME_LENGTH) -> str:
     """Long names stay distinct: a hash of the whole stands for what was cut."""
-    if len(name) <= MAX_NAME_LENGTH:
+    if len(name) <= longest:
         return name
-    return f"{name[: MAX_NAME_LENGTH - 9]}…{stable_id(name) & 0xFFFFFFFF:08x}"
+    return f"{name[: longest - 9]}…{stable_id(name) & 0xFFFFFFFF:08x}"
 
 
 class Quotas:
@@ -45,6 +45,7 @@ class Quotas:
             if len(self._projects) >= self._max_projects:
                 return "projects"
             self._projects.add(stream.project)
+            self._names[stream.project] = defaultdict(set)  # The store holds none of its names.
         if not self._admit(stream.project, "environment", stream.environment):
             return "environments"
         return None if self._admit(stream.project, "version", stream.version) else "versions"

@@ -60,8 +60,8 @@ class CustomMetric(Section):
 
 class Limits(Section):
     projects: int = Field(default=10_000, ge=1)
-    environments: int = Field(default=100, ge=1)
-    versions: int = Field(default=20_000, ge=1)
+    environments: int = Field(default=1_000, ge=1)
+    versions: int = Field(default=50_000, ge=1)
     operations: int = Field(default=1_000, ge=1)
     models: int = Field(default=200, ge=1)
     tools: int = Field(default=500, ge=1)

@@ -35,7 +35,10 @@ def check_canary(
 ) -> CheckResult:
     activity = {each.version: each for each in traffic.during(stretch)}
     _require_spans("control", control, activity, traffic, stretch)
-    candidate = selection.service_version or _other_live_version(activity, control)
+    live_since = max(each.last for each in activity.values()) - MINUTE
+    if not selection.service_version and (refused := traffic.refused_versions(live_since)):
+        raise NothingSharedError(f"The candidate is in doubt: {refused}.")
+    candidate = selection.service_version or _other_live_version(activity, control, live_since)
     _require_spans("candidate", candidate, activity, traffic, stretch)
 
     shared = _shared(traffic, stretch, control, candidate)
@@ -77,10 +80,9 @@ def _require_spans(
         raise NothingSharedError(f"The {role} is absent: {traffic.why_empty(stretch, version)}.")
 
 
-def _other_live_version(activity: Mapping[str, Activity], control: str) -> str:
+def _other_live_version(activity: Mapping[str, Activity], control: str, since: int) -> str:
     """Not one that has stopped: the release before the control would pass for the candidate."""
-    latest = max(each.last for each in activity.values())
-    live = {name for name, each in activity.items() if each.last > latest - MINUTE} - {control}
+    live = {name for name, each in activity.items() if each.last > since} - {control}
     if len(live) > 1:
         raise DriftgateError(
             f"Several versions could be the candidate: {listed(live)}. "

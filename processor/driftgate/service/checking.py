@@ -13,6 +13,7 @@ from driftgate.gate.terms import OF_FILE
 from driftgate.gate.wording import listed, moment
 from driftgate.service.selection import (
     Stretch,
+    alone_since,
     choose_versions,
     has_time_flag,
     named_version,
@@ -54,7 +55,9 @@ def check_traffic(
         if clipped:
             unusable += f"; only spans after the pin's end, {moment(pinned.end)}, are judged"
     else:
-        unusable = _why_stale(traffic, stretch, selection, now)
+        since = stretch.start if selection.service_version else alone_since(activity)
+        refused = None if named_version(selection) else traffic.refused_versions(since)
+        unusable = refused or _why_stale(traffic, stretch, selection, now)
         if selection.environment is None and (others := traffic.other_environments(stretch)):
             note = f"Only {traffic.name} was judged, and not its spans in {listed(others)}."
             figures = replace(figures, notes=[*figures.notes, note])

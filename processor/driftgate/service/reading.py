@@ -19,6 +19,8 @@ from driftgate.windows.tiers import FOREVER, Bucket, cover
 
 __all__ = ["FOREVER", "Activity", "Measured", "Reading", "Rejection"]
 
+_WINDOWS_REMEMBERED = 4  # One answer asks for the same several times, each through every version.
+
 
 @dataclass(frozen=True)
 class Activity:
@@ -50,16 +52,24 @@ class Reading:
         self._find_labels = partial(labels.find, connection)
         self._roots_by_project: dict[str, list[Bucket]] = {}
         self._has_every_project = False
+        self._activity: dict[tuple[str | None, int, int], list[Activity]] = {}
 
     def activity(self, project: str | None, start: int = 0, end: int = FOREVER) -> list[Activity]:
         """Each stream that has spans in the window."""
+        if (key := (project, start, end)) not in self._activity:
+            if len(self._activity) >= _WINDOWS_REMEMBERED:
+                self._activity.clear()
+            self._activity[key] = self._find_activity(*key)
+        return self._activity[key]
+
+    def _find_activity(self, project: str | None, start: int, end: int) -> list[Activity]:
         by_stream: dict[Stream, list[Bucket]] = defaultdict(list)
         for bucket in self._roots(project):
             by_stream[bucket.stream].append(bucket)
         found = []
         for stream, roots in by_stream.items():
             touching = [bucket for bucket in roots if bucket.last >= start and bucket.first < end]
-            if inside := cover(touching, start, end, self._buckets.children).inside:
+            if touching and (inside := cover(touching, start, end, self._buckets.children).inside):
                 found.append(_activity(stream, inside, roots))
         return found
 
@@ -70,6 +80,7 @@ class Reading:
         roots = (
             bucket
             for bucket in self._roots(project)
+            if bucket.last >= start and bucket.first < end
             if bucket.stream.environment == environment and bucket.stream.version in wanted
         )
         window = cover(roots, start, end, self._buckets.children)

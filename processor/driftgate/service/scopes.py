@@ -1,13 +1,14 @@
 """Which projects and environments are sending spans, and which one a user means."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from driftgate.clock import to_datetime
 from driftgate.documents.baseline import Revision
-from driftgate.documents.figures import UNSET, Project
+from driftgate.documents.figures import OVERFLOW, UNSET, Project
 from driftgate.errors import DriftgateError
-from driftgate.gate.wording import listed
-from driftgate.service.reading import Activity, Reading
+from driftgate.gate.wording import listed, moment
+from driftgate.service.reading import Activity, Reading, Rejection
 from driftgate.service.selection import Stretch, only_environment
 from driftgate.store.baselines import Scope
 
@@ -22,8 +23,18 @@ def sending_scopes(reading: Reading, project: str | None = None) -> set[Scope]:
     return counted | {Scope(each.project, each.environment) for each in reading.rejections(project)}
 
 
+def past_limit(rejections: Iterable[Rejection], limit: str, since: int = 0) -> str | None:
+    times = [each.last_at for each in rejections if each.reason == f"too_many_{limit}"]
+    if not times or max(times) < since:
+        return None
+    last = moment(to_datetime(max(times)))
+    return f"spans of new {limit} were refused, last at {last} (raise the config's limits.{limit})"
+
+
 def sending_projects(reading: Reading) -> str:
-    return f"Projects with spans: {listed(each.project for each in sending_scopes(reading))}."
+    names = listed(each.project for each in sending_scopes(reading))
+    refused = past_limit(reading.rejections(OVERFLOW), "projects")
+    return f"Projects with spans: {names}{f'; {refused}' if refused else ''}."
 
 
 def choose_scope(
@@ -37,8 +48,10 @@ def choose_scope(
         candidates = {each.environment for each in active} or known
         environment = only_environment(candidates, f"Project {project!r} has spans")
     if environment is None or environment not in known:
+        refused = past_limit(reading.rejections(project), "environments")
         raise UnknownScopeError(
-            f"Project {project!r} has no environment {environment!r}. It has {listed(known)}."
+            f"Project {project!r} has no environment {environment!r}. "
+            f"It has {listed(known)}{f'; {refused}' if refused else ''}."
         )
     return Scope(project, environment)
 

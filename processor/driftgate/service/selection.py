@@ -136,17 +136,19 @@ def require_one_release(activity: Sequence[Activity]) -> None:
     """While two versions both run, the latest span says nothing about which one is meant."""
     if not activity:
         return
-    latest = _latest(activity)
-    running = [
-        each.version
-        for each in activity
-        if each.last == latest.last or each.last > max(latest.first, latest.last - MINUTE)
-    ]
+    latest, since = _latest(activity), alone_since(activity)
+    running = [each.version for each in activity if each.last == latest.last or each.last > since]
     if len(running) > 1:
         raise DriftgateError(
             f"Several service versions are sending spans at once: {listed(running)}. "
             f"Choose one with --service-version, or blend them with --service-version all."
         )
+
+
+def alone_since(activity: Sequence[Activity]) -> int:
+    """The latest version is the one meant only if no other has sent a span after this."""
+    latest = _latest(activity)
+    return max(latest.first, latest.last - MINUTE)
 
 
 def _latest(activity: Sequence[Activity]) -> Activity:

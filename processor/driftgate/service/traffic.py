@@ -4,9 +4,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from driftgate.clock import to_datetime
-from driftgate.documents.figures import Figure, Figures, Source, Window
+from driftgate.documents.figures import OVERFLOW, Figure, Figures, Source, Window
 from driftgate.gate.wording import listed, moment, scope_name
-from driftgate.service.reading import Activity, Reading
+from driftgate.service.reading import Activity, Reading, Rejection
+from driftgate.service.scopes import past_limit
 from driftgate.service.selection import Stretch
 from driftgate.store.baselines import Scope
 from driftgate.windows.figures import make_figures, overall_metrics
@@ -32,6 +33,12 @@ class Traffic:
     def last_work(self) -> int | None:
         return max((each.last for each in self.ever if each.works), default=None)
 
+    @property
+    def rejected(self) -> dict[str, int]:
+        """Spans, by reason."""
+        found = self._reading.rejections(self._scope.project)
+        return {e.reason: e.count for e in found if e.environment == self._scope.environment}
+
     def during(self, stretch: Stretch) -> list[Activity]:
         return self._own(self._project_activity(stretch))
 
@@ -52,8 +59,8 @@ class Traffic:
             service_versions=versions,
         )
         figures = make_figures(tallies, source, window)
-        if figures.totals.spans and (skew := self.clock_skew(stretch)):
-            return replace(figures, notes=[*figures.notes, f"Some {skew}."])
+        if figures.totals.spans and (lost := self._lost(stretch)):
+            return replace(figures, notes=[*figures.notes, *(f"Some {each}." for each in lost)])
         return figures
 
     def metrics(self, stretch: Stretch, versions: list[str]) -> dict[str, Figure]:
@@ -65,8 +72,7 @@ class Traffic:
     def why_empty(self, stretch: Stretch, version: str | None) -> str:
         versions = {each.version for each in self.ever}
         clauses = [f"the window has no spans{f' of version {version!r}' if version else ''}"]
-        if skew := self.clock_skew(stretch):
-            clauses.append(skew)
+        clauses += self._lost(stretch)
         if self.last_span is None:
             clauses.append(f"none has been received for {self.name}")
         else:
@@ -79,7 +85,7 @@ class Traffic:
         return "; ".join(clauses)
 
     def clock_skew(self, stretch: Stretch) -> str | None:
-        for rejection in self._reading.rejections(self._scope.project):
+        for rejection in self._rejections:
             if (
                 rejection.environment == self._scope.environment
                 and rejection.reason == "future"
@@ -90,6 +96,24 @@ class Traffic:
                     f"{moment(to_datetime(rejection.last_at))}"
                 )
         return None
+
+    def refused_versions(self, since: int) -> str | None:
+        """One of them may be the release that the caller means, and then no other can stand in."""
+        own = (each for each in self._rejections if each.environment == self._scope.environment)
+        return past_limit(own, "versions", since)
+
+    @cached_property
+    def _rejections(self) -> list[Rejection]:
+        return self._reading.rejections(self._scope.project)
+
+    def _lost(self, stretch: Stretch) -> list[str]:
+        clauses = [self.clock_skew(stretch), self.refused_versions(stretch.start)]
+        if not self.ever:
+            clauses.append(past_limit(self._rejections, "environments", stretch.start))
+            clauses.append(
+                past_limit(self._reading.rejections(OVERFLOW), "projects", stretch.start)
+            )
+        return list(filter(None, clauses))
 
     def _project_activity(self, stretch: Stretch) -> list[Activity]:
         if stretch.start >= stretch.end:

@@ -1,6 +1,7 @@
 """The names behind the ids in rows and buckets."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
 import msgspec
 from sqlalchemy import Connection, Table, delete, select
@@ -15,7 +16,8 @@ STREAM_COLUMNS = (streams.c.project, streams.c.environment, streams.c.version)
 
 _MAX_CACHED = 50_000
 _cache: dict[int, Label] = {}  # An id is a hash of its label, so an entry holds for any store.
-_details = msgspec.json.Decoder(Detail)
+# Every version repeats the same details, and they share one object.
+_decode = lru_cache(maxsize=4096)(msgspec.json.Decoder(Detail).decode)
 
 
 def save(connection: Connection, new: Collection[Label], now: int) -> None:
@@ -45,14 +47,12 @@ def find(connection: Connection, ids: Collection[int]) -> dict[int, Label]:
     query = select(labels.c.id, labels.c.detail, *STREAM_COLUMNS).join_from(
         labels, streams, labels.c.stream == streams.c.id
     )
-    shared: dict[Stream, Stream] = {}
+    shared = lru_cache(maxsize=None)(Stream)
     for chunk in in_chunks([key for key in ids if key not in found]):
-        for key, detail, *names in connection.execute(query.where(labels.c.id.in_(chunk))):
+        for key, detail, *names in connection.execute(query.where(labels.c.id.in_(chunk))).all():
             if len(_cache) >= _MAX_CACHED:
                 _cache.clear()
-            stream = Stream(*names)
-            stream = shared.setdefault(stream, stream)
-            found[key] = _cache[key] = Label(stream, _details.decode(detail))
+            found[key] = _cache[key] = Label(shared(*names), _decode(detail))
     return found
 
 
@@ -65,7 +65,7 @@ def in_use(connection: Connection, project: str, since: int) -> InUse:
     own = streams.c.project == project
     recent = select(labels.c.detail).distinct().where(labels.c.used >= since)
     details = connection.scalars(recent.where(labels.c.stream.in_(select(streams.c.id).where(own))))
-    decoded = [_details.decode(detail) for detail in details]
+    decoded = [_decode(detail) for detail in details]
     return [Stream(*row) for row in connection.execute(select(*STREAM_COLUMNS).where(own))], decoded
 
 

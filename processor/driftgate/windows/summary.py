@@ -43,12 +43,19 @@ def _rates(
     return dict(by_model)
 
 
-def summarise(cells: Cells, find: FindLabels) -> Tallies:
-    series_of, examples = distinct(cells.cells["label"], cells.cells["measure"])
-    named = cells.cells[["label", "measure"]][examples].tolist()
-    labels = find({label for label, _ in named})
-    series = [(labels[label].detail, BY_CODE[code]) for label, code in named]
+def _series(cells: Array, find: FindLabels) -> tuple[Array, list[tuple[Detail, Measure]]]:
+    """Each cell's series. Labels that share a detail, as those of many versions do, are one."""
+    label_of, examples = distinct(cells["label"])
+    ids = cells["label"][examples].tolist()
+    labels = find(ids)
+    detail_of, _ = numbered([id(labels[label].detail) for label in ids])
+    series_of, examples = distinct(detail_of[label_of], cells["measure"])
+    named = cells[["label", "measure"]][examples].tolist()
+    return series_of, [(labels[label].detail, BY_CODE[code]) for label, code in named]
 
+
+def summarise(cells: Cells, find: FindLabels) -> Tallies:
+    series_of, series = _series(cells.cells, find)
     places: list[tuple[Dimension | None, str, str] | None] = [
         (
             measure.dimension,
