@@ -46,9 +46,9 @@ def figures_of(request, settings=SETTINGS, repeats=1):
     if not batch.accepted:
         return []
     unfolded = Unfolded.of(batch.rows, lambda ids: labels)
-    _, waiting = unfolded.fold(NOON, {}, arrived_by=NOON)
+    _, waiting = unfolded.fold(NOON, lambda start, end: {}, arrived_by=NOON)
     assert len(waiting) == len(batch.rows.calls)
-    buckets, _ = unfolded.fold(NOON, {})
+    buckets, _ = unfolded.fold(NOON, lambda start, end: {})
     scopes = defaultdict(list)
     for bucket in buckets:
         assert bucket.start <= bucket.first <= bucket.last < bucket.end

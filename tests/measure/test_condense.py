@@ -35,7 +35,7 @@ def test_condensed_rows_fold_as_the_originals_do(ingest, clock, seed):
 
     def folded(samples):
         rows = Rows(samples, batches[0].rows.calls)
-        buckets, _ = Unfolded.of(rows, lambda ids: labels).fold(now, {})
+        buckets, _ = Unfolded.of(rows, lambda ids: labels).fold(now, lambda start, end: {})
         return [(each.stream, each.extent, each.content) for each in buckets]
 
     original = np.concatenate(parts)

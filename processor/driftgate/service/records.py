@@ -63,8 +63,8 @@ class Records:
         self._now = now
         self._grant = grant
 
-    def current(self) -> list[Revision]:
-        return self._visible(self._baselines.current())
+    def current(self, project: str | None = None) -> list[Revision]:
+        return self._visible(self._baselines.current(project))
 
     def history(self, project: str, environment: str | None) -> list[Revision]:
         revisions = _only_scope(
@@ -88,7 +88,7 @@ class Records:
 
     def scope_for_cases(self, project: str, environment: str | None) -> Scope:
         """Cases name no environment, so they join the project's record, or else its spans."""
-        if environment is None and (found := _only_scope(self.current(), project, None)):
+        if environment is None and (found := _only_scope(self.current(project), project, None)):
             return _scope_of(found[0])
         if environment is None:
             scopes = sending_scopes(Reading(self._connection, self._now, self._grant), project)
@@ -126,7 +126,7 @@ class Records:
         return self.put(baseline, "restore", force=force, note=f"from revision {revision}")
 
     def delete(self, project: str, environment: str | None) -> Deleted:
-        found = _only_scope(self.current(), project, environment)
+        found = _only_scope(self.current(project), project, environment)
         if not found:
             stated = Scope(project, environment or UNSET).stated_environment
             return Deleted(project=project, environment=stated, existed=False)
@@ -159,7 +159,7 @@ class Records:
                 )
             found = history
         else:
-            found = _only_scope(self.current(), project, environment)
+            found = _only_scope(self.current(project), project, environment)
         record = self._baselines.load(_scope_of(found[0]), revision) if found else None
         if record is None:
             raise self._none_recorded(project, environment)

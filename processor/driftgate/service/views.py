@@ -51,8 +51,8 @@ class Views(ServiceBase):
         project = required_project(selection)
         with self._database.read_windows() as connection:
             scopes = sending_scopes(Reading(connection, now, self._grant), project)
-            records = Records(connection, self._address, now, self._grant).current()
-        pinned = {each.environment or UNSET for each in records if each.project == project}
+            records = Records(connection, self._address, now, self._grant).current(project)
+        pinned = {each.environment or UNSET for each in records}
         return sorted(pinned | {scope.environment for scope in scopes})
 
     def timeline(self, selection: Selection, result: CheckResult) -> Timeline:

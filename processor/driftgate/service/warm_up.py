@@ -31,7 +31,7 @@ def warm_up() -> None:
     quotas = partial(Quotas, settings.limits, [], lambda project: ([], []))
     batch = Measurer(settings, quotas).measure(_call_reported_twice(), now=DAY, oldest=0)
     labels = {label.id: label for plan in batch.plans for label in plan.unsaved}
-    Unfolded.of(batch.rows, lambda ids: labels).fold(DAY, {})
+    Unfolded.of(batch.rows, lambda ids: labels).fold(DAY, lambda start, end: {})
     condense([batch.rows.samples])
     seen = Seen()
     for now, room in ((DAY, 20_000), (DAY + 2 * REMEMBERED_FOR, 3)):

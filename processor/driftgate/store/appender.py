@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any, cast
 
-from sqlalchemy import Dialect, Engine, Table, Update
+from sqlalchemy import Connection, Dialect, Engine, Insert, Table, Update
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -12,6 +13,24 @@ from sqlalchemy.sql.compiler import SQLCompiler
 def upsert(dialect: Dialect, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that can say what to do on a conflict."""
     return (sqlite.insert if dialect.name == "sqlite" else postgresql.insert)(table)
+
+
+def execute_many(
+    connection: Connection,
+    statement: Insert | Update,
+    names: Sequence[str],
+    rows: Sequence[tuple[object, ...]],
+) -> None:
+    """Without SQLAlchemy's work on each row, which takes several times the database's."""
+    if not rows:
+        return
+    compiled = statement.compile(dialect=connection.dialect, column_keys=list(names))
+    assert isinstance(compiled, SQLCompiler)
+    if order := compiled.positiontup:
+        values: list[Any] = list(map(itemgetter(*map(names.index, order)), rows))
+    else:
+        values = [dict(zip(names, row, strict=True)) for row in rows]
+    connection.exec_driver_sql(compiled.string, values)
 
 
 class Appender:

@@ -47,15 +47,16 @@ class Baselines:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def current(self) -> list[Revision]:
-        """The record of every scope that has one."""
+    def current(self, project: str | None = None) -> list[Revision]:
+        """The record of every scope that has one, or of one project's scopes."""
         later = baselines.alias("later")
         superseded = select(later.c.id).where(
             later.c.project == baselines.c.project,
             later.c.environment == baselines.c.environment,
             later.c.revision > baselines.c.revision,
         )
-        records = self._revisions(~superseded.exists(), baselines.c.action != "delete")
+        own = [] if project is None else [baselines.c.project == project]
+        records = self._revisions(*own, ~superseded.exists(), baselines.c.action != "delete")
         return sorted(records, key=lambda each: (each.project, each.environment or ""))
 
     def history(self, project: str) -> list[Revision]:

@@ -1,16 +1,29 @@
 """The trees of buckets. `due` is when a root rolls up, or when a child expires."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    delete,
+    func,
+    insert,
+    literal_column,
+    select,
+    update,
+)
 
 from driftgate.measure.labels import Stream
-from driftgate.store.appender import upsert
+from driftgate.store.appender import execute_many, upsert
 from driftgate.store.database import in_chunks
 from driftgate.store.labels import STREAM_COLUMNS
 from driftgate.store.schema import buckets, marks, sketches, streams
-from driftgate.windows.tiers import Bucket, Marks
+from driftgate.windows.tiers import TOP, Bucket, Marks
 
 ROOT = 0
 """The parent of a bucket that has none."""
@@ -20,63 +33,75 @@ _FIELDS = ("level", "period_start", "period_end", *_EXTENT)
 _QUERY = select(
     buckets.c.parent, buckets.c.stream, *STREAM_COLUMNS, *buckets.c[_FIELDS], buckets.c.id
 ).join_from(buckets, streams, buckets.c.stream == streams.c.id)
-_IS_ROOT = buckets.c.parent == ROOT
-# Arithmetic keeps SQLite from choosing the index of all roots over that of due times.
-_IS_ROOT_UNINDEXED = buckets.c.parent + 0 == ROOT
+# Spelt out, since a partial index is not used for a value that is bound later.
+_IS_ROOT = buckets.c.parent == literal_column(str(ROOT))
+
+# Built once: that takes longer than running most of them.
+_IDS: Any = bindparam("ids", expanding=True)
+_ROOTS = _QUERY.where(_IS_ROOT)
+_ROOTS_OF_PROJECT = _ROOTS.where(
+    buckets.c.stream.in_(select(streams.c.id).where(streams.c.project == bindparam("project")))
+)
+# Arithmetic keeps SQLite from going through every root of the level.
+_ROOTS_AT_LEVEL = _ROOTS.where(buckets.c.stream.in_(_IDS), buckets.c.level + 0 == bindparam("at"))
+_CHILDREN = _QUERY.where(buckets.c.parent.in_(_IDS))
+_DUE = (
+    _ROOTS.add_columns(func.length(sketches.c.cells) + func.length(sketches.c.centroids))
+    .join(sketches, buckets.c.id == sketches.c.bucket)
+    .where(buckets.c.level == bindparam("at"), buckets.c.due <= bindparam("now"))
+    .order_by(buckets.c.due, buckets.c.stream)
+    .limit(5000)
+)
+_CONTENTS = select(sketches).where(sketches.c.bucket.in_(_IDS))
+_MARKS = (
+    select(marks)
+    .where(marks.c.instant.between(bindparam("start"), bindparam("end")))
+    .order_by(marks.c.instant)
+)
+_MARKS_OF_PROJECT = _MARKS.where(marks.c.project == bindparam("project"))
+_MOVE = update(buckets).where(buckets.c.id == bindparam("moved"))
 
 
 class Buckets:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._streams: dict[int, Stream] = {}
 
     def roots(self, project: str | None, environment: str | None = None) -> list[Bucket]:
-        own = select(streams.c.id).where(streams.c.project == project)
-        own = own if environment is None else own.where(streams.c.environment == environment)
-        where = [] if project is None else [buckets.c.stream.in_(own)]
-        return self._families(_IS_ROOT, *where)[ROOT]
+        query = _ROOTS if project is None else _ROOTS_OF_PROJECT
+        found = self._families(query, project=project)[ROOT]
+        return [each for each in found if environment in (None, each.stream.environment)]
 
     def roots_at_level(self, level: int, stream_ids: Collection[int]) -> list[Bucket]:
         return [
             bucket
             for chunk in in_chunks(list(stream_ids))
-            for bucket in self._families(
-                _IS_ROOT, buckets.c.stream.in_(chunk), buckets.c.level == level
-            )[ROOT]
+            for bucket in self._families(_ROOTS_AT_LEVEL, ids=chunk, at=level)[ROOT]
         ]
 
     def children(self, parents: Sequence[Bucket]) -> dict[int | None, list[Bucket]]:
         found: dict[int | None, list[Bucket]] = {}
         for chunk in in_chunks([parent.id for parent in parents]):
-            found |= self._families(buckets.c.parent.in_(chunk))
+            found |= self._families(_CHILDREN, ids=chunk)
         return found
 
     def due(self, now: int, size: int) -> list[Bucket]:
         """About `size` bytes of the narrowest roots that are ready to roll up."""
-        ready = (_IS_ROOT_UNINDEXED, buckets.c.due <= now)
-        level = self._connection.scalar(select(func.min(buckets.c.level)).where(*ready))
-        if level is None:
-            return []
-        stored = func.length(sketches.c.cells) + func.length(sketches.c.centroids)
-        query = (
-            select(buckets.c.id, stored)
-            .join_from(buckets, sketches, buckets.c.id == sketches.c.bucket)
-            .where(*ready, buckets.c.level == level)
-            .order_by(buckets.c.due, buckets.c.stream)
-            .limit(5000)
-        )
-        ids = []
-        for bucket, bucket_size in self._connection.execute(query).all():
+        for level in range(TOP):
+            if rows := self._connection.execute(_DUE, {"at": level, "now": now}).all():
+                break
+        ready = []
+        for *row, bucket_size in rows:
             if size > 0:
-                ids.append(bucket)
+                ready.append(row)
                 size -= bucket_size
-        return self._families(buckets.c.id.in_(ids))[ROOT]
+        return self._by_parent(ready)[ROOT]
 
     def load(self, wanted: Sequence[Bucket]) -> None:
         """Give these buckets their content."""
         by_id = {bucket.id: bucket for bucket in wanted if bucket.content is None}
         for chunk in in_chunks(list(by_id)):
-            query = select(sketches).where(sketches.c.bucket.in_(chunk))
-            for bucket, cells, centroids in self._connection.execute(query):
+            for bucket, cells, centroids in self._connection.execute(_CONTENTS, {"ids": chunk}):
                 by_id[bucket].content = cells, centroids
 
     def add_roots(self, new: Sequence[Bucket]) -> None:
@@ -89,33 +114,29 @@ class Buckets:
         for number, bucket in enumerate(new, highest + 1):
             assert bucket.content
             bucket.id = bucket.id or number
-            values = bucket.level, bucket.start, bucket.end, *bucket.extent
-            place = {"parent": ROOT, "stream": bucket.stream.id, "due": bucket.rolls_up_at()}
-            rows.append({"id": bucket.id, **place, **dict(zip(_FIELDS, values, strict=True))})
-            cells, centroids = bucket.content
-            contents.append({"bucket": bucket.id, "cells": cells, "centroids": centroids})
-        self._connection.execute(insert(buckets), rows)
-        self._connection.execute(insert(sketches), contents)
+            place = bucket.id, ROOT, bucket.stream.id, bucket.rolls_up_at()
+            rows.append((*place, bucket.level, bucket.start, bucket.end, *bucket.extent))
+            contents.append((bucket.id, *bucket.content))
+        execute_many(
+            self._connection, insert(buckets), ("id", "parent", "stream", "due", *_FIELDS), rows
+        )
+        execute_many(self._connection, insert(sketches), ("bucket", "cells", "centroids"), contents)
 
     def set_parents(self, moves: Sequence[tuple[Bucket, Bucket | None]]) -> None:
         changes = [
-            {
-                "moved": bucket.id,
-                "parent": parent.id if parent else ROOT,
-                "due": bucket.expires_as_child_at() if parent else bucket.rolls_up_at(),
-            }
+            (bucket.id, parent.id, bucket.expires_as_child_at())
+            if parent
+            else (bucket.id, ROOT, bucket.rolls_up_at())
             for bucket, parent in moves
         ]
-        if changes:
-            statement = update(buckets).where(buckets.c.id == bindparam("moved"))
-            self._connection.execute(statement, changes)
+        execute_many(self._connection, _MOVE, ("moved", "parent", "due"), changes)
 
     def remove(self, doomed: Sequence[Bucket]) -> None:
         for chunk in in_chunks([bucket.id for bucket in doomed]):
             self._remove(buckets.c.id.in_(chunk))
 
     def expire_children(self, now: int) -> None:
-        self._remove(buckets.c.due <= now, ~_IS_ROOT_UNINDEXED)
+        self._remove(buckets.c.due <= now, ~_IS_ROOT)
 
     def expire(self, before: int) -> None:
         """`before` must be a UTC midnight, so that whole trees go."""
@@ -123,12 +144,7 @@ class Buckets:
         self._connection.execute(delete(marks).where(marks.c.instant < before))
 
     def marks(self, project: str | None = None) -> Marks:
-        query = select(marks).order_by(marks.c.instant)
-        query = query if project is None else query.where(marks.c.project == project)
-        found = defaultdict(list)
-        for name, environment, instant in self._connection.execute(query):
-            found[name, environment].append(instant)
-        return found
+        return partial(self._marks_between, project)
 
     def add_mark(self, project: str, environment: str, instant: int) -> None:
         mark = {"project": project, "environment": environment, "instant": instant}
@@ -141,11 +157,23 @@ class Buckets:
         self._connection.execute(delete(sketches).where(sketches.c.bucket.in_(doomed)))
         self._connection.execute(delete(buckets).where(*where))
 
-    def _families(self, *where: ColumnElement[bool]) -> dict[int | None, list[Bucket]]:
-        known: dict[int, Stream] = {}
+    def _marks_between(
+        self, project: str | None, start: int, end: int
+    ) -> dict[tuple[str, str], list[int]]:
+        query = _MARKS if project is None else _MARKS_OF_PROJECT
+        values = {"project": project, "start": start, "end": end}
+        found = defaultdict(list)
+        for name, environment, instant in self._connection.execute(query, values):
+            found[name, environment].append(instant)
+        return found
+
+    def _families(self, query: Select[Any], **values: object) -> dict[int | None, list[Bucket]]:
+        return self._by_parent(self._connection.execute(query, values).all())
+
+    def _by_parent(self, rows: Iterable[Sequence[Any]]) -> dict[int | None, list[Bucket]]:
+        known = self._streams
         families: dict[int | None, list[Bucket]] = defaultdict(list)
-        for row in self._connection.execute(_QUERY.where(*where)).all():
-            parent, stream, project, environment, version, *fields = row
+        for parent, stream, project, environment, version, *fields in rows:
             if stream not in known:
                 known[stream] = Stream(project, environment, version)
             families[parent].append(Bucket(known[stream], *fields))

@@ -10,6 +10,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
 HEAD = "0001"
@@ -17,6 +18,7 @@ VERSION_TABLE = "driftgate_version"
 
 # Only a key of type INTEGER is SQLite's row id. It has 64 bits there.
 _Key = BigInteger().with_variant(Integer, "sqlite")
+_ROOT, _CHILD = text("parent = 0"), text("parent != 0")
 
 metadata = MetaData()
 
@@ -72,7 +74,7 @@ buckets = Table(
     Column("id", _Key, primary_key=True),
     Column("parent", BigInteger, nullable=False),
     Column("stream", BigInteger, nullable=False),
-    Column("due", BigInteger, index=True),
+    Column("due", BigInteger),
     Column("level", Integer, nullable=False),
     Column("period_start", BigInteger, nullable=False),
     Column("period_end", BigInteger, nullable=False),
@@ -82,6 +84,8 @@ buckets = Table(
     Column("first_work", BigInteger, nullable=False),
     Column("last_work", BigInteger, nullable=False),
     Index("ix_buckets_family", "parent", "stream"),
+    Index("ix_roots_due", "level", "due", "stream", sqlite_where=_ROOT, postgresql_where=_ROOT),
+    Index("ix_children_due", "due", sqlite_where=_CHILD, postgresql_where=_CHILD),
 )
 
 # Apart from `buckets`, because SQLite rewrites a whole row to change one of its columns.
@@ -98,7 +102,7 @@ marks = Table(
     metadata,
     Column("project", Text, primary_key=True),
     Column("environment", Text, primary_key=True),
-    Column("instant", BigInteger, primary_key=True),
+    Column("instant", BigInteger, primary_key=True, index=True),
 )
 
 rejections = Table(

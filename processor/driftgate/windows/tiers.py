@@ -26,8 +26,8 @@ _KEPT = {0: 16 * MINUTE, 1: 16 * MINUTE, 2: 7 * HOUR + 10 * MINUTE, 3: 8 * HOUR}
 _LEAF_LEVELS, _LEAF_AGES = np.array([0, 2, 4]), np.array([_KEPT[0], _KEPT[2]])
 _STRAGGLERS = 20 * SECOND
 
-Marks = Mapping[tuple[str, str], Sequence[int]]
-"""The ends of each scope's snapshots, in order."""
+Marks = Callable[[int, int], Mapping[tuple[str, str], Sequence[int]]]
+"""The ends of each scope's snapshots between two instants, in order."""
 
 
 @dataclass(slots=True)
@@ -87,9 +87,11 @@ def periods(
     widths = np.array(WIDTHS)[levels]
     starts = instants - instants % widths
     ends = starts + widths
-    for number, stream in enumerate(streams):
-        if scope_marks := marks.get((stream.project, stream.environment)):
-            own = np.flatnonzero(stream_of == number)
+    if not (by_scope := marks(int(starts.min()), int(ends.max()))):
+        return starts, ends
+    by_stream = np.split(np.argsort(stream_of), np.cumsum(np.bincount(stream_of))[:-1])
+    for stream, own in zip(streams, by_stream, strict=True):
+        if scope_marks := by_scope.get((stream.project, stream.environment)):
             cuts = np.array([0, *scope_marks, FOREVER])
             after = np.searchsorted(cuts, instants[own], side="right")
             starts[own] = np.maximum(starts[own], cuts[after - 1])
@@ -110,10 +112,11 @@ def cover(roots: Iterable[Bucket], start: int, end: int, children: Children) -> 
     """The buckets within [start, end). An edge that cuts through a leaf moves inward."""
     buckets, opened = list(roots), []
     while start < end:
-        cut = [bucket for bucket in buckets if bucket.straddles(start) or bucket.straddles(end)]
+        cut = [b for b in buckets if b.first < start <= b.last or b.first < end <= b.last]
         if not cut:
             break
-        buckets = [b for b in buckets if not (b.straddles(start) or b.straddles(end))]
+        gone = set(map(id, cut))
+        buckets = [bucket for bucket in buckets if id(bucket) not in gone]
         found = defaultdict(list, children([bucket for bucket in cut if bucket.level]))
         for bucket in cut:
             if sum(child.spans for child in found[bucket.id]) == bucket.spans:

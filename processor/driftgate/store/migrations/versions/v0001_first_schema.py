@@ -61,7 +61,11 @@ def upgrade() -> None:
         *_required(number, "period_start", "period_end", "first_span", "last_span", "spans"),
         *_required(number, "first_work", "last_work"),
     )
-    op.create_index("ix_buckets_due", "buckets", ["due"])
+    for name, columns, where in (
+        ("ix_roots_due", ["level", "due", "stream"], sa.text("parent = 0")),
+        ("ix_children_due", ["due"], sa.text("parent != 0")),
+    ):
+        op.create_index(name, "buckets", columns, sqlite_where=where, postgresql_where=where)
     op.create_index("ix_buckets_family", "buckets", ["parent", "stream"])
     op.create_table(
         "sketches", _key("bucket", serial=False), *_required(blob, "cells", "centroids")
@@ -71,6 +75,7 @@ def upgrade() -> None:
         *_required(text, "project", "environment", key=True),
         *_required(number, "instant", key=True),
     )
+    op.create_index("ix_marks_instant", "marks", ["instant"])
     op.create_table(
         "rejections",
         *_required(text, "project", "environment", "reason", key=True),
