@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from pathlib import Path
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import cmarkgfm
@@ -52,7 +53,8 @@ SLOWER = {
 def rendered(markdown):
     html = cmarkgfm.github_flavored_markdown_to_html(markdown, Options.CMARK_OPT_UNSAFE)
     body = ElementTree.fromstring(f"<body>{html}</body>")
-    assert {element.tag for element in body.iter()} <= STRUCTURE
+    assert {element.tag for element in body.iter()} <= STRUCTURE | {"a"}
+    assert {link.text for link in body.iter("a")} <= {"Charts"}
     return body
 
 
@@ -117,6 +119,15 @@ def test_each_finding_is_a_row_and_a_test():
         "metric error_rate": ["Error"],
         "metric p99": ["Skipped"],
     }
+
+
+@pytest.mark.parametrize("url", ["http://gate/project?project=a_b_+c&since=12:00", *NAMES])
+def test_the_pages_address_is_one_link(url):
+    result = drift(page_url=url)
+    html = cmarkgfm.github_flavored_markdown_to_html(as_markdown(result))
+    (link,) = ElementTree.fromstring(f"<body>{html}</body>").iter("a")
+    assert (link.text, unquote(link.get("href"))) == ("Charts", unquote(url))
+    assert_inert("\n".join([as_markdown(result), as_junit(result), *as_annotations(result)]))
 
 
 def test_names_that_differ_only_in_punctuation_stay_apart():

@@ -189,6 +189,11 @@ def test_of_several_projects_none_is_guessed(cli):
     assert "'bank', 'shop'" in outcome.err
 
 
+def test_every_version_that_the_command_sent_is_judged(cli, baseline):
+    slow_first = 'OTEL_RESOURCE_ATTRIBUTES=service.version=old "$@" --ms 900 && "$@"'
+    assert cli("run", "-b", baseline, "--", "sh", "-c", slow_first, "sh", *SUITE).code == 1
+
+
 def test_another_projects_spans_do_not_vouch(cli, baseline, monkeypatch):
     monkeypatch.setenv("OTEL_SERVICE_NAME", "bank")
     outcome = cli("run", "-b", baseline, "--", *SUITE)

@@ -157,6 +157,18 @@ def test_a_reused_name_is_not_promoted_on_the_earlier_rollouts_traffic(
         assert again.tick() == again.PROMOTED
 
 
+def test_staging_does_not_vouch_for_a_rollout_that_names_no_environment(
+    controller, server, release, pin
+):
+    release("1", count=200, environment="staging")
+    pin()
+    release("2", count=200, environment="staging")
+    release("1", environment="prod")
+    assert_held(controller(server.url, "2"), "Name the rollout's environment")
+    rollout = controller(server.url, "2", environment="staging")
+    assert rollout.tick() == rollout.PROMOTED
+
+
 def test_a_name_is_not_taken_by_asking_about_it_early(roll_out, release):
     assert roll_out(spec="the last release's").tick() == "Running"
     release("2", count=500)

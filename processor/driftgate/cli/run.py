@@ -95,6 +95,8 @@ def _check(trial: "Trial", selection: Selection, options: CheckOptions, file: Pa
             f"{file} is of {describe_source(baseline.source)}, and a run's source is local. {repin}"
         )
     options = replace(options, baseline=baseline)
+    # Every span is this run's, so a pin reads them all, and none may go unjudged.
+    selection = replace(selection, service_version=selection.service_version or "all")
     with trial.store() as operations:
         # A rehearsal on the empty store, so that a mistake does not cost a run of the command.
         rehearsal = operations.check(selection, options)

@@ -20,7 +20,13 @@ from driftgate.service.checking import check_traffic
 from driftgate.service.page_link import page_url
 from driftgate.service.reading import Reading
 from driftgate.service.records import Records, document_scope
-from driftgate.service.rollouts import LONGEST_RUN, resumed_at, why_no_candidate, why_not_again
+from driftgate.service.rollouts import (
+    LONGEST_RUN,
+    resumed_at,
+    why_no_candidate,
+    why_no_scope,
+    why_not_again,
+)
 from driftgate.service.scopes import UnknownScopeError, choose_scope
 from driftgate.service.selection import (
     named_version,
@@ -72,7 +78,9 @@ class Checks(ServiceBase):
         with self._reading() as reading:
             scope = Scope(result.source.project, result.source.environment or UNSET)
             traffic = Traffic(reading, scope)
-            if doubt := why_no_candidate(traffic, version, options.against_version, pinned, now):
+            doubt = None if selection.environment else why_no_scope(traffic, now)
+            control = options.against_version
+            if doubt := doubt or why_no_candidate(traffic, version, control, pinned, now):
                 return nothing_to_compare(DriftgateError(doubt))
             resumed = None if selection.since else resumed_at(traffic, version, now)
             has_begun = any(each.version == version and each.works for each in traffic.ever)

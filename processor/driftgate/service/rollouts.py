@@ -24,6 +24,15 @@ def resumed_at(traffic: Traffic, version: str, now: int) -> int | None:
     return None
 
 
+def why_no_scope(traffic: Traffic, now: int) -> str | None:
+    """For a rollout that names no environment: staging's baseline may be the only one."""
+    if others := traffic.other_environments(Stretch(None, now - LONGEST_RUN, FOREVER)):
+        return (
+            f"Besides {traffic.name}, {listed(others)} sent spans. Name the rollout's environment."
+        )
+    return None
+
+
 def why_no_candidate(
     traffic: Traffic, version: str, control: str | None, pinned: Collection[str], now: int
 ) -> str | None:
