@@ -21,7 +21,8 @@ from tests.support.spans import request, span
 ROOT = Path(__file__).parents[2]
 ALERTS = ROOT / "deploy/prometheus/alerts.yaml"
 PROMTOOL = shutil.which("promtool") or ROOT / "build/promtool/usr/bin/promtool"
-AWKWARD = '<b>"a|b/c"\\n\\ } 1\x1b[31m\n# EOF'
+AWKWARD = '<b>"a|b/c"\\n\\ } 1\x1b[31m\n# EOF\r::error::'
+SPELT = r'<b>"a|b/c"\\n\\ } 1\x1b[31m\n# EOF\r::error::'
 
 needs_promtool = pytest.mark.skipif(
     not Path(PROMTOOL).exists() and os.environ.get("CI") != "true",
@@ -113,14 +114,15 @@ def test_the_journals_lag_is_the_age_of_what_is_not_folded(http, database, clock
 
 def test_each_pinned_scope_has_its_verdict_ratios_and_drift(http, three_projects):
     scrape = Scrape(http)
-    assert scrape.verdicts == {"steady": "pass", AWKWARD: "drift", "faster": "drift"}
+    assert scrape.verdicts == {"steady": "pass", SPELT: "drift", "faster": "drift"}
+    assert scrape.text.replace("\n", "").isprintable()
     ratios = scrape["baseline_ratio"]
     assert ratios["prod", "latency_p50_ms", "steady"] == pytest.approx(1.1)
-    assert ratios["prod", "latency_p95_ms", AWKWARD] == pytest.approx(1.5)
+    assert ratios["prod", "latency_p95_ms", SPELT] == pytest.approx(1.5)
     assert ("prod", "error_rate", "steady") not in ratios  # It is pinned at zero.
     assert set(scrape["drift"]) == {
         (direction, "prod", metric, project)
-        for direction, project in (("worse", AWKWARD), ("better", "faster"))
+        for direction, project in (("worse", SPELT), ("better", "faster"))
         for metric in ("latency_p50_ms", "latency_p95_ms")
     }
 

@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from driftgate.clock import SECOND, Clock
 from driftgate.errors import UnavailableError
+from driftgate.report.page import printable
 from driftgate.server.counts import Counts
 from driftgate.service.verdicts import Standing
 from driftgate.store import journal
@@ -89,6 +90,11 @@ def _journal(backlog: journal.Backlog, now: int) -> Iterator[Metric]:
     yield GaugeMetricFamily("driftgate_journal_bytes", "Size of those spans' rows.", backlog.size)
 
 
+def _label(name: str) -> str:
+    """Safe in a terminal or an alert. Backslashes are doubled, so that names stay distinct."""
+    return printable(name.replace("\\", "\\\\"))
+
+
 def _standings(standings: Sequence[Standing], now: int) -> list[Metric]:
     verdicts = GaugeMetricFamily(
         "driftgate_verdict", "1 for a scope's present verdict.", labels=[*_SCOPE, "verdict"]
@@ -107,10 +113,8 @@ def _standings(standings: Sequence[Standing], now: int) -> list[Metric]:
         labels=[*_SCOPE, "metric", "direction"],
     )
     for standing in standings:
-        scope, result = (
-            [standing.record.project, standing.record.environment or ""],
-            standing.result,
-        )
+        record, result = standing.record, standing.result
+        scope = [_label(record.project), _label(record.environment or "")]
         if standing.checked_at is None:
             verdicts.add_metric([*scope, "pending"], 1)
             continue
