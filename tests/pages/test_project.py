@@ -12,6 +12,7 @@ from driftgate.config import Settings
 from driftgate.documents.requests import Selection, SnapshotOptions
 from driftgate.service.service import Service
 from tests.pages.traffic import CASES
+from tests.support.spans import request, span
 
 SHOP = "/project?project=shop"
 NASTY = "<a href=//x.invalid>a</a><img src=x>|**b**/'\"&amp;%{y}\x1b[31m\n::error::"
@@ -67,6 +68,17 @@ def test_a_pass_says_that_it_left_the_cases_out(shop, visit):
     assert state(page) == "pass"
     assert "on metrics only" in page.locator(".verdict h2").inner_text()
     assert "refunds/abroad\tfailing\t0.4" in page.locator("#cases").inner_text()
+    assert "cases are not judged here" in visit("/").inner_text(".projects")
+
+
+def test_an_improvement_is_not_called_a_fault(shop, visit):
+    shop.send("shop", "2", hours=3, slower=0.5)
+    assert "If this improvement is real" in visit(SHOP).inner_text(".summary")
+
+
+def test_a_project_whose_spans_were_all_rejected_says_so(ingest, clock, visit):
+    ingest.export(request([span(clock.now() + 2 * HOUR)]))
+    assert "1 rejected (future)" in visit(SHOP).inner_text("#rejected")
 
 
 def test_thin_traffic_is_inconclusive(shop, visit):
@@ -178,6 +190,8 @@ def test_names_stay_text(sender, visit):
         ("project=shop&service_version=", 400, "service_version"),
         ("project=shop&period=1h&period=6h", 400, "more than once"),
         ("project=shop&version=1", 400, "Unknown query parameter version"),
+        ("project=shop&baseline=0001-01-01T00:00:00%2B10:00", 400, "baseline"),
+        ("project=shop&baseline=9999-12-31T23:59:59-10:00", 400, "baseline"),
         ("", 400, "project"),
     ],
 )

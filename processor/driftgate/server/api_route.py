@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 from fastapi import Request, Response
-from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -65,7 +65,8 @@ async def refuse_unrouted(request: Request, error: Exception) -> Response:
     """An unknown route is verdict `error`, which tells its 404 from that of a missing baseline."""
     assert isinstance(error, HTTPException)
     if "/api/" not in request.url.path:
-        return await http_exception_handler(request, error)
+        reason = f"{error.detail}. The pages start at /, and /openapi.json lists the API.\n"
+        return PlainTextResponse(reason, error.status_code, error.headers)
     reason = f"{request.method} {request.url.path}: {error.detail}. See /openapi.json."
     response = refuse(request, DriftgateError(reason), error.status_code)
     response.headers.update(error.headers or {})

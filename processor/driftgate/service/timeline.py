@@ -55,6 +55,7 @@ class Timeline:
     current: Figures
     """Of the judged window, or without one, of the selected one."""
     control: Figures | None
+    rejected: dict[str, int]
 
 
 def make_timeline(
@@ -92,6 +93,7 @@ def make_timeline(
         ],
         current=figures_of(judged) if judged else traffic.figures(source, asked, versions),
         control=figures_of(control) if control else None,
+        rejected=traffic.rejected,
     )
 
 

@@ -29,6 +29,16 @@ _TICKS: dict[str, Json] = {
     "usd": {"tickprefix": "$", "tickformat": "~r"},
     "rate": {"tickformat": "~%"},
 }
+_DATES: Json = {
+    "type": "date",
+    "showgrid": False,
+    # By milliseconds between ticks. Plotly's own labels have the year, and run into each other.
+    "tickformatstops": [
+        {"dtickrange": [None, 59_999], "value": "%H:%M:%S\n%b %-d"},
+        {"dtickrange": [None, 86_399_999], "value": "%H:%M\n%b %-d"},
+        {"value": "%b %-d"},
+    ],
+}
 
 
 def over_time(
@@ -60,7 +70,7 @@ def over_time(
     return {
         "data": [_line(name, unit, points, colour) for colour, points in lines.items() if points],
         "layout": _layout(
-            {"type": "date", "range": [_time(start), _time(end)], "showgrid": False},
+            {**_DATES, "range": [_time(start), _time(end)]},
             {"range": [bottom, top], **_TICKS.get(unit, {})},
             shapes=shapes + marks,
             annotations=labels,
@@ -104,7 +114,7 @@ def distributions(unit: str, pinned: Sketch | None, current: Sketch | None) -> J
     return {
         "data": data,
         "layout": _layout(
-            {**across, "nticks": 5, "showgrid": False, **_TICKS.get(unit, {})},
+            {**across, "nticks": 4, "showgrid": False, **_TICKS.get(unit, {})},
             {"rangemode": "tozero", **_TICKS["rate"]},
         ),
     }

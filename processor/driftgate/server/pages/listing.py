@@ -30,6 +30,7 @@ class Entry:
     project: Project
     state: State
     result: CheckResult | None
+    has_cases: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,5 +70,6 @@ def view_list(service: Service, query: ListQuery) -> ListView:
 def _entry(project: Project, standing: Standing | None) -> Entry:
     if standing:
         result = standing.result
-        return Entry(project, result.verdict if standing.checked_at else "pending", result)
+        state: State = result.verdict if standing.checked_at else "pending"
+        return Entry(project, state, result, has_cases=bool(standing.record.cases))
     return Entry(project, "not_judged" if project.pinned_at else "no_baseline", None)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import Figures
 from driftgate.documents.result import CheckResult, Finding, RowFinding, Status
+from driftgate.documents.rollout import decide
 from driftgate.gate.evidence import sketch_name
 from driftgate.gate.metrics import Metric, metric_of
 from driftgate.gate.policy import Rule
+from driftgate.gate.terms import OF_CONTROL, OF_RECORD
 from driftgate.server.pages import charts
 from driftgate.service.timeline import Point, Timeline
 
@@ -48,6 +50,11 @@ def reasons(result: CheckResult) -> list[Reason]:
         key = (reason.status, reason.words, *reason.explanation)
         found.setdefault(key, reason).subjects.append(subject)
     return list(found.values())
+
+
+def advice(result: CheckResult) -> str:
+    terms = OF_CONTROL if result.against_version else OF_RECORD
+    return terms.worse if decide(result).action == "rollback" else terms.better
 
 
 def gravity(finding: Finding | None) -> int:
@@ -96,9 +103,9 @@ def breakdown_groups(result: CheckResult) -> list[list[RowFinding]]:
         return not row.blocks, gravity(row), -max(row.current_samples, row.baseline_samples)
 
     groups: dict[tuple[str, str], list[RowFinding]] = {}
-    for row in sorted(result.breakdown, key=order):
+    for row in sorted(result.breakdown, key=lambda row: order(row)[:2]):
         groups.setdefault((row.dimension, row.name), []).append(row)
-    return list(groups.values())
+    return sorted(groups.values(), key=lambda rows: order(rows[0]))
 
 
 def _metrics(timeline: Timeline, reference: Reference | None) -> Mapping[str, Metric]:

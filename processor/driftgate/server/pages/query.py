@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from pydantic import AwareDatetime, Field
 
+from driftgate.clock import to_datetime
 from driftgate.documents.figures import UNSET
 from driftgate.documents.result import Verdict
 from driftgate.report.page import printable
@@ -14,6 +15,7 @@ from driftgate.server.api_inputs import Input, Name, Positive, WindowQuery
 State = Verdict | Literal["not_judged", "pending"]
 """A verdict; or that a page has nothing by which to reach one; or has not yet."""
 
+_Moment = Annotated[AwareDatetime, Field(ge=to_datetime(0), le=to_datetime(2**63))]
 _FLAGS = ("environment", "service_version", "against_version", "period", "since", "until")
 _OF_ONE_CHECK = {"reported": None, "baseline": None, "looks": None}
 
@@ -34,7 +36,7 @@ class ProjectQuery(WindowQuery):
     tolerance: list[Name] = Field(default_factory=list)
     min_samples: Positive | None = None
     looks: Positive | None = None
-    baseline: Literal["file"] | AwareDatetime | None = None
+    baseline: Literal["file"] | _Moment | None = None
     """From a check's link: that it read a file, or else where its baseline's window ended."""
     reported: Verdict | None = None
     """From a check's link: its verdict."""
