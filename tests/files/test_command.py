@@ -67,6 +67,27 @@ def test_more_records_than_one_commit_holds_are_all_loaded(load, stored):
     assert stored() == count
 
 
+def test_lone_spans_count_once_whether_loaded_together_or_apart(load, clock, upkeep, stored):
+    messages = requests(90, spans=1)
+    assert counts(load(prefixed([*messages[:40], *requests(1)]))) == (41, 42, 0, 0)
+    assert counts(load(prefixed(messages[40:41]))) == (1, 1, 0, 0)
+    clock.advance(5 * HOUR)
+    upkeep.run()
+    assert counts(load(prefixed(messages[:3]))) == (3, 0, 3, 0)
+    assert counts(load(prefixed(messages[40:70]))) == (30, 29, 1, 0)
+    assert counts(load(prefixed(messages[70:] * 2))) == (40, 20, 20, 0)
+    assert stored() == 92
+
+
+def test_lone_spans_are_not_joined_across_a_fault(load, stored):
+    cut, *good = requests(41, spans=1)
+    assert counts(load(prefixed([*good[:20], cut[:-9], cut[-9:]]))) == (20, 20, 0, 2)
+    outcome = load(prefixed([*good[20:], request([span(NOON + DAY)])]))
+    assert counts(outcome) == (21, 20, 0, 0)
+    assert outcome.json["files"][0]["rejected"] == {"future": 1}
+    assert stored() == 40
+
+
 def test_bad_lines_are_named_and_the_good_ones_kept(load, stored):
     bad = b'[INFO] started\n{"resourceLogs": []}\n\n{"resourceSpans": 3}\n'
     outcome = load(lines(requests(1)) + bad + lines(requests(2))[:-20])

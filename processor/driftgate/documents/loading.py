@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 SAVED_RECORDS = "application/vnd.driftgate.records+msgpack"
 """The media type of an array of protobuf requests that come from a file."""
-MAX_RECORDS = 2_000
+MAX_RECORDS = 10_000
 """In one such array, which is one commit."""
 
 

@@ -31,11 +31,8 @@ def json_records(stream: Stream) -> Iterator[tuple[int, int, bytes | str]]:
     """Each record's offset and line, and its text or else what is wrong with it."""
     line, in_array, damaged = 1, False, False
     while stream.fill(_LOOKAHEAD):
-        blanks = BLANKS.match(stream.data, stream.at, stream.at + _LOOKAHEAD - 3)
         first, offset = stream.data[stream.at], stream.offset
-        if blanks and blanks[0] and first != _OPEN:
-            line += stream.take(len(blanks[0])).count(b"\n")
-        elif first == _OPEN:
+        if first == _OPEN:
             state, size, lines = _measure(stream)
             damaged = state != _CLOSED or size > MAX_REQUEST_BYTES
             if not damaged:
@@ -46,6 +43,10 @@ def json_records(stream: Stream) -> Iterator[tuple[int, int, bytes | str]]:
                 yield offset, line, TOO_LARGE if size > MAX_REQUEST_BYTES else fault
                 # Where too deep a record ends is not known, so only a request ends the damage.
                 line += _skip_damage(stream, MAX_REQUEST_BYTES if state == _TOO_DEEP else size)
+        elif (
+            blanks := BLANKS.match(stream.data, stream.at, stream.at + _LOOKAHEAD - 3)
+        ) and blanks[0]:
+            line += stream.take(len(blanks[0])).count(b"\n")
         elif in_array and first in b",]":
             in_array = stream.take(1) == b","
         elif not in_array and _ARRAY_START.match(stream.data, stream.at):

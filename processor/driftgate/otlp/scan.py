@@ -98,7 +98,7 @@ def scan(request: bytes, table: KeyTable) -> Spans:
     # Counting first would wait on memory for every span, so guess, and count only if that fails.
     if spans := _scan_at_most(min(len(data) // _SMALL_SPAN + 1, _LARGEST_GUESS), data, table):
         return spans
-    count = _count_spans(data)
+    count = count_spans(data)
     if count > MAX_SPANS:
         raise TooLargeError(f"a request may hold {MAX_SPANS:,} spans, and this one has {count:,}")
     spans = _scan_at_most(count, data, table)
@@ -120,7 +120,7 @@ def _scan_at_most(room: int, data: Array, table: KeyTable) -> Spans | None:
 
 
 @kernel
-def _count_spans(data: Array) -> int:
+def count_spans(data: Array) -> int:
     count = group_end = 0
     while group_end < len(data):
         tag, scope_end, group_end = field(data, group_end, len(data))

@@ -18,6 +18,10 @@ RECEIPTS_KEPT = 15 * MINUTE
 _CATCH_UP_EVERY = SECOND
 
 
+class NotNewError(Exception):
+    """Some of what was joined had been counted before, so nothing was committed."""
+
+
 @dataclass(frozen=True)
 class Receipt:
     accepted: int
@@ -58,8 +62,13 @@ class Ingest:
             request, now, 0 if any_age else now - self._settings.retention, projects
         )
 
-    def commit(self, batches: Sequence[Batch], *, saved: bool) -> list[Receipt]:
-        """All of them in one transaction, or none."""
+    def commit(
+        self, batches: Sequence[Batch], *, saved: bool, joined: Sequence[int] = ()
+    ) -> list[Receipt]:
+        """All of them in one transaction, or none.
+
+        A lone batch may be `joined` from the requests with these digests, if all of it is new.
+        """
         now = self._clock.now()
         expires = now + (self._settings.retention + 2 * DAY if saved else RECEIPTS_KEPT)
         self._save_labels(batches, now)
@@ -79,6 +88,10 @@ class Ingest:
                 parts.append(rows)
                 repeated = 0 if rows is batch.rows else batch.accepted - rows.spans()
                 answers.append(Receipt(batch.accepted, _by_reason(batch), repeated))
+            if joined and (
+                answers[0].repeated or not receipts.are_first(appender, joined, expires)
+            ):
+                raise NotNewError
             size = journal.append(appender, parts, now)
         self._on_append(size)
         if rejecting:

@@ -8,6 +8,7 @@ from driftgate.errors import MalformedError
 from driftgate.otlp.files import Record, read_records
 
 _GROUP_BYTES = 4 << 20
+_MANY_RECORDS = 2_000
 _FAULTS_LISTED = 100
 
 
@@ -21,7 +22,7 @@ def load_file(name: str, chunks: Iterator[bytes], load: Load) -> LoadedFile:
             if previous:
                 previous.result()
             previous = committer.submit(_load_group, group, load, tally)
-            if len(group) == MAX_RECORDS:  # Tiny records: two threads would fight for the GIL.
+            if len(group) >= _MANY_RECORDS:  # Tiny records: two threads would fight for the GIL.
                 previous.result()
         if previous:
             previous.result()

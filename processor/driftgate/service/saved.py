@@ -1,16 +1,25 @@
 """Records from files into the store. Each is remembered on its own, so a file may grow."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import compress
 
 from driftgate.clock import Clock
 from driftgate.config import Settings
 from driftgate.documents.loading import Load, Outcome
 from driftgate.errors import MalformedError, TooLargeError
-from driftgate.service.ingest import Ingest
+from driftgate.measure.measurer import Batch
+from driftgate.measure.singles import are_single, lone_digests
+from driftgate.service.ingest import Ingest, NotNewError
 from driftgate.service.upkeep import STEP_BYTES, Upkeep
 from driftgate.service.warm_up import warm_up
 from driftgate.store.database import Database
+
+_SMALL_BYTES = 16 << 10
+_WORTH_JOINING = 16
+
+_Measure = Callable[[bytes], Batch]
 
 
 def commit_saved(
@@ -20,18 +29,34 @@ def commit_saved(
     any_age: bool,
     projects: frozenset[str] | None = None,
 ) -> list[Outcome]:
-    """One commit, which a bad record does not hold up."""
-    batches, outcomes = {}, {}
+    """A bad record does not hold up the others."""
+    measure = partial(ingest.measure, any_age=any_age, projects=projects)
+    outcomes = dict.fromkeys(_commit_singles(ingest, measure, records), Outcome(1, 0, {}))
+    batches = {}
     for index, record in enumerate(records):
         try:
-            batches[index] = ingest.measure(record, any_age=any_age, projects=projects)
+            if index not in outcomes:
+                batches[index] = measure(record)
         except (MalformedError, TooLargeError) as error:
             outcomes[index] = Outcome(0, 0, {}, str(error))
-    receipts = ingest.commit(list(batches.values()), saved=True)
+    receipts = ingest.commit(list(batches.values()), saved=True) if batches else []
     for index, receipt in zip(batches, receipts, strict=True):
         new = receipt.accepted - receipt.repeated
         outcomes[index] = Outcome(new, receipt.repeated, receipt.rejected)
     return [outcomes[index] for index in range(len(records))]
+
+
+def _commit_singles(ingest: Ingest, measure: _Measure, records: Sequence[bytes]) -> list[int]:
+    """The records of one span, at once, if all are sound and new. Returns which were committed."""
+    small = [index for index, record in enumerate(records) if len(record) <= _SMALL_BYTES]
+    with suppress(MalformedError, NotNewError):
+        singles = list(compress(small, are_single([records[index] for index in small])))
+        if len(singles) >= _WORTH_JOINING:
+            batch = measure(b"".join([records[index] for index in singles]))
+            if not batch.rejected:
+                ingest.commit([batch], saved=True, joined=lone_digests(batch.rows))
+                return singles
+    return []
 
 
 @contextmanager

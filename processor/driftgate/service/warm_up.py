@@ -10,6 +10,8 @@ from driftgate.measure.measurer import Measurer
 from driftgate.measure.quotas import Quotas
 from driftgate.measure.seen import REMEMBERED_FOR, Seen
 from driftgate.measure.settings import MeasureSettings, Price
+from driftgate.measure.singles import are_single, lone_digests
+from driftgate.otlp.files import read_records
 from driftgate.otlp.from_json import json_to_protobuf
 from driftgate.windows.fold import Unfolded
 
@@ -33,6 +35,9 @@ def warm_up() -> None:
     labels = {label.id: label for plan in batch.plans for label in plan.unsaved}
     Unfolded.of(batch.rows, lambda ids: labels).fold(DAY, lambda start, end: {})
     condense([batch.rows.samples])
+    list(read_records(iter([b"{}"])))
+    are_single([])
+    lone_digests(batch.rows)
     seen = Seen()
     for now, room in ((DAY, 20_000), (DAY + 2 * REMEMBERED_FOR, 3)):
         with seen.admitting(now, room) as admission:

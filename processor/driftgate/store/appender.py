@@ -25,12 +25,15 @@ def execute_many(
     if not rows:
         return
     compiled = statement.compile(dialect=connection.dialect, column_keys=list(names))
-    assert isinstance(compiled, SQLCompiler)
+    connection.exec_driver_sql(compiled.string, _parameters(compiled, names, rows))
+
+
+def _parameters(
+    compiled: SQLCompiler, names: Sequence[str], rows: Sequence[tuple[object, ...]]
+) -> list[Any]:
     if order := compiled.positiontup:
-        values: list[Any] = list(map(itemgetter(*map(names.index, order)), rows))
-    else:
-        values = [dict(zip(names, row, strict=True)) for row in rows]
-    connection.exec_driver_sql(compiled.string, values)
+        return list(map(itemgetter(*map(names.index, order)), rows))
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 class Appender:
@@ -47,11 +50,21 @@ class Appender:
 
     def insert(self, table: Table, **row: object) -> bool:
         """Returns whether the row's key was new. Give the same columns each time."""
-        if table not in self._compiled:
-            statement = upsert(self._dialect, table).on_conflict_do_nothing().inline()
-            self._compiled[table] = statement.compile(dialect=self._dialect, column_keys=list(row))
-        self._execute(self._compiled[table], row)
+        self._execute(self._compiled.get(table) or self._compile_insert(table, list(row)), row)
         return self._cursor.rowcount == 1
+
+    def insert_many(
+        self, table: Table, names: Sequence[str], rows: Sequence[tuple[object, ...]]
+    ) -> bool:
+        """Returns whether every key was new."""
+        compiled = self._compiled.get(table) or self._compile_insert(table, names)
+        self._cursor.executemany(compiled.string, _parameters(compiled, names, rows))
+        return self._cursor.rowcount == len(rows)
+
+    def _compile_insert(self, table: Table, names: Sequence[str]) -> SQLCompiler:
+        statement = upsert(self._dialect, table).on_conflict_do_nothing().inline()
+        self._compiled[table] = statement.compile(dialect=self._dialect, column_keys=list(names))
+        return self._compiled[table]
 
     def update(self, statement: Update, **values: object) -> Sequence[Any]:
         """Runs a statement that changes one row, and returns what it returns."""

@@ -1,6 +1,7 @@
 """The requests that have been counted, by which any process recognises a retry."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, case, delete, false, update
@@ -22,6 +23,12 @@ def is_first(appender: Appender, batch: Batch, expires: int) -> bool:
     """Record a request. Of one that was rejected in part, which rows were counted too."""
     counted = batch.rows.fingerprints().tobytes() if batch.rejected else None
     return appender.insert(receipts, digest=batch.digest, expires=expires, partial=counted)
+
+
+def are_first(appender: Appender, digests: Sequence[int], expires: int) -> bool:
+    """Record many requests, of which nothing was rejected."""
+    rows = [(digest, expires, None) for digest in digests]
+    return appender.insert_many(receipts, ("digest", "expires", "partial"), rows)
 
 
 def uncounted(appender: Appender, batch: Batch, rows: Rows, expires: int) -> Rows:
