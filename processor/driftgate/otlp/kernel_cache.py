@@ -45,7 +45,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._folders = [Path(locator(function, file).get_cache_path()) for locator in locators]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # No `context.refresh()`: it imports the whole compiler, which loading does not need.
         for file in self._files(signature, context.codegen()):
             with suppress(OSError):
                 stored = file.read_bytes()
