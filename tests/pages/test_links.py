@@ -87,6 +87,12 @@ def test_a_page_that_comes_to_another_verdict_says_so(shop, check, visit, clock,
     assert "inconclusive. The verdict below is not that check's" in page.inner_text("#reported")
 
 
+def test_the_link_works_at_once(shop, served, visit):
+    shop.send("shop", "2", hours=2, slower=2)
+    result = served.check(Selection(project="shop"), CheckOptions())
+    assert state(visit(result.page_url)) == "drift"
+
+
 def test_an_empty_window_has_a_page(shop, check, visit):
     assert state(visit(check().page_url)) == "inconclusive"
 

@@ -44,6 +44,9 @@ class Views(ServiceBase):
             figures = replace(figures, notes=[f"Nothing to show: {why_empty}."])
         return mark_gated(figures, self._resolve_policy(project, figures=figures.metrics))
 
+    def now(self) -> int:
+        return self._clock.now()
+
     def environments(self, selection: Selection) -> list[str]:
         """Those of a project that have spans or a baseline."""
         now = self._clock.now()

@@ -1,7 +1,7 @@
 """What a page's address asks for, and the same request as another address or as a command."""
 
 import shlex
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlencode
 
 from pydantic import AwareDatetime, Field
@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, Field
 from driftgate.clock import to_datetime
 from driftgate.documents.figures import UNSET
 from driftgate.documents.result import Verdict
+from driftgate.gate.periods import parse_time
 from driftgate.report.page import printable
 from driftgate.server.api_inputs import Input, Name, Positive, WindowQuery
 
@@ -45,6 +46,12 @@ class ProjectQuery(WindowQuery):
         """Another view of the project, which is no longer that of the check that linked here."""
         asked = self.model_copy(update=_OF_ONE_CHECK | changes).model_dump(exclude_none=True)
         return f"project?{urlencode(asked, doseq=True)}"
+
+    def as_of(self, now: int) -> Self:
+        """A check's window ends at the next second, and its link may be opened before then."""
+        if self.reported and self.until and parse_time("--until", self.until, now) > now:
+            return self.model_copy(update={"until": None})
+        return self
 
     def check_command(self, url: str) -> str:
         flags = [(name, getattr(self, name)) for name in (*_FLAGS, "min_samples")]

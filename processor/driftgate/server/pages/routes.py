@@ -51,6 +51,7 @@ def projects(request: Request, query: Annotated[ListQuery, Query()]) -> Response
 def project(request: Request, query: Annotated[ProjectQuery, Query()]) -> Response:
     vet_query(request)
     service: Service = request.app.state.service_for(request)
+    query = query.as_of(service.now())
     environments = service.environments(query.selection())
     if not environments or query.environment not in (None, *environments):
         name = scope_name(query.project, query.environment if environments else None)
