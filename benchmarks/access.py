@@ -7,6 +7,7 @@ import json
 import secrets
 import statistics
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,7 +15,15 @@ from benchmarks.ingest import CASES, WARM_UP_BATCHES, run_round
 from benchmarks.loads import Batches, project_name
 from benchmarks.receivers import driftgate
 
-ROUNDS = 9
+ROUNDS = 5
+REQUESTS_A_ROUND = 2_000
+
+
+def _side_by_side(servers, case, batches, count) -> list[float]:
+    """At the same time, so that whatever else the machine does slows both alike."""
+    with ThreadPoolExecutor(len(servers)) as pool:
+        rounds = [pool.submit(run_round, {"": each}, case, batches, count) for each in servers]
+    return [each.result()[""] for each in rounds]
 
 
 def main() -> None:
@@ -22,7 +31,7 @@ def main() -> None:
     entry = {"token": token, "roles": ["ingest", "read"], "projects": [project_name(0)]}
     print("| Load | CPU time, against no tokens (median) | Range |\n|---|--:|--:|")
     for case in map(CASES.get, ("mixed", "http", "small")):
-        batches, count = Batches(case.load, case.batch, as_json=False), case.spans // case.batch
+        batches, count = Batches(case.load, case.batch, as_json=False), REQUESTS_A_ROUND
         with ExitStack() as stack:
             config = Path(stack.enter_context(tempfile.TemporaryDirectory()), "config.yaml")
             config.write_text(json.dumps({"tokens": {"sender": entry}}))
@@ -30,11 +39,8 @@ def main() -> None:
                 stack.enter_context(driftgate(flags=["--config", config], token=token)),
                 stack.enter_context(driftgate()),
             ]
-            # The first round warms both up.
-            spent = [
-                [run_round({"": server}, case, batches, size)[""] for server in servers]
-                for size in (WARM_UP_BATCHES, *[count] * ROUNDS)
-            ][1:]
+            _side_by_side(servers, case, batches, WARM_UP_BATCHES)
+            spent = [_side_by_side(servers, case, batches, count) for _ in range(ROUNDS)]
             for server in servers:
                 server.require_counted((WARM_UP_BATCHES + ROUNDS * count) * case.batch)
         ratios = [closed / open_ for closed, open_ in spent]
