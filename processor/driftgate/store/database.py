@@ -145,15 +145,15 @@ class Database:
     def _migrate(self, create: bool) -> None:
         with self.read() as connection:
             revision = self._revision(connection)
-        if revision == HEAD:
-            return
         if revision is None and not create:
             raise DriftgateError(f"{self.name} holds no driftgate store. `serve` creates one.")
-        from alembic import command, config  # Slow to import, and seldom needed.
-
-        if self.kind == "local":
+        if self.kind == "local" and create:  # Not only a new one: a backup has no write-ahead log.
             with self._errors(), self._engine.connect() as connection:
                 sqlite.prepare_file(connection)
+        if revision == HEAD:
+            return
+        from alembic import command, config  # Slow to import, and seldom needed.
+
         with self._transaction("write") as connection:
             # Another replica may have got here first.
             if self._revision(connection) is None and self.kind == "database":
