@@ -128,8 +128,8 @@ from driftgate.service.upkeep import Upkeep
 from driftgate.store import journal
 from driftgate.store.database import Database
 
-def settle_and_freeze(connection, *rest, settle=journal.settle):
-    settle(connection, *rest)
+def put_back_and_freeze(connection, *rest, put_back=journal.put_back):
+    put_back(connection, *rest)
     wire = connection.connection.driver_connection.pgconn
     if sys.argv[2] == "receiving":
         wire.send_query(b"SELECT repeat('x', 1000000) FROM generate_series(1, 100)")
@@ -137,7 +137,7 @@ def settle_and_freeze(connection, *rest, settle=journal.settle):
     while wire.get_result():
         pass
 
-journal.settle = settle_and_freeze
+journal.put_back = put_back_and_freeze
 try:
     Upkeep(Database(sys.argv[1], create=False), Settings(), Clock()).step()
 except UnavailableError:
