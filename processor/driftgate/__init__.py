@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from driftgate.cli.baseline_file import read_baseline as read_baseline
-    from driftgate.cli.baseline_file import write_baseline as write_baseline
+    from driftgate.baseline_file import read_baseline as read_baseline
+    from driftgate.baseline_file import write_baseline as write_baseline
     from driftgate.client import Client as Client
     from driftgate.documents.requests import CheckOptions as CheckOptions
     from driftgate.documents.requests import Selection as Selection
@@ -20,9 +20,9 @@ _HOMES = {
     "DriftgateError": "errors",
     "Selection": "documents.requests",
     "SnapshotOptions": "documents.requests",
-    "read_baseline": "cli.baseline_file",
+    "read_baseline": "baseline_file",
     "read_suite": "suites.reading",
-    "write_baseline": "cli.baseline_file",
+    "write_baseline": "baseline_file",
 }
 __all__ = list(_HOMES)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from driftgate.cli.baseline_file import read_cases
 from driftgate.errors import DriftgateError, MalformedError
+from driftgate.suites.files import read_cases
 from driftgate.suites.reading import read_suite
 
 REPORTS = Path(__file__).with_name("reports")

@@ -20,9 +20,9 @@ from driftgate.documents.cases import CaseComparison, CaseFinding
 from driftgate.documents.figures import Source
 from driftgate.documents.result import VERDICTS, CheckResult, Finding, RowFinding, Tolerance
 from driftgate.report.annotations import as_annotations
+from driftgate.report.escaping import printable
 from driftgate.report.junit import as_junit
 from driftgate.report.markdown import MOST_BYTES, as_markdown
-from driftgate.report.page import printable
 from tests.support.calls import call
 from tests.support.spans import request
 

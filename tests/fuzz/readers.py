@@ -13,7 +13,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from driftgate.cli.baseline_file import baseline_bytes, read_baseline, read_cases, read_importable
+from driftgate.baseline_file import baseline_bytes, read_baseline, read_importable
 from driftgate.clock import to_datetime
 from driftgate.config import load_settings
 from driftgate.documents.baseline import Baseline
@@ -27,6 +27,7 @@ from driftgate.otlp.scan import scan
 from driftgate.report.baselines import print_baseline
 from driftgate.report.check import print_check
 from driftgate.report.page import Page
+from driftgate.suites.files import read_cases
 from tests.files import forms
 from tests.fuzz.mutations import mutate_json
 from tests.fuzz.pipeline import figures_of, policy_for, strict_json

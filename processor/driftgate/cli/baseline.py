@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from driftgate.cli import flags
-from driftgate.cli.baseline_file import (
+from driftgate.baseline_file import (
     baseline_bytes,
     read_importable,
     read_replaced,
     write_baseline,
 )
+from driftgate.cli import flags
 from driftgate.cli.output import emit
 from driftgate.cli.parsing import add_command
 from driftgate.cli.source import SourceFlags

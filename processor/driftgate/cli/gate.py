@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
+from driftgate.baseline_file import read_baseline, read_replaced, write_baseline
 from driftgate.cli import flags
-from driftgate.cli.baseline_file import read_baseline, read_cases, read_replaced, write_baseline
 from driftgate.cli.flags import WindowFlags
 from driftgate.cli.output import emit, emit_check
 from driftgate.cli.source import SourceFlags
@@ -19,6 +19,7 @@ from driftgate.errors import DriftgateError, NoBaselineError
 from driftgate.report.baselines import print_pinned
 from driftgate.report.figures import print_figures, print_projects
 from driftgate.report.page import Page
+from driftgate.suites.files import read_cases
 from driftgate.waiting import wait_for_verdict
 
 

@@ -14,8 +14,9 @@ from driftgate.cli.output import emit
 from driftgate.cli.source import SourceFlags
 from driftgate.documents.loading import Loaded
 from driftgate.errors import DriftgateError
+from driftgate.report.escaping import printable
 from driftgate.report.loading import print_loaded, troubles
-from driftgate.report.page import Page, printable
+from driftgate.report.page import Page
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -35,7 +36,7 @@ def ingest(
     if files.count(_STDIN) > 1:
         raise DriftgateError("stdin (-) can be read only once.")
 
-    from driftgate.service.loading import load_file
+    from driftgate.cli.loading import load_file
 
     with source.open_for_loading() as load, _progress() as progress:
         loaded = [load_file(_name(path), _chunks(path, progress), load) for path in files]

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from driftgate.report.page import printable_lines
+from driftgate.report.escaping import printable_lines
 
 
 class _Formatter(logging.Formatter):

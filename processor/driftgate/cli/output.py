@@ -10,8 +10,9 @@ import msgspec
 from driftgate.cli.github import publish
 from driftgate.documents.result import CheckResult
 from driftgate.report.check import print_check
+from driftgate.report.escaping import printable_json
 from driftgate.report.markdown import as_markdown
-from driftgate.report.page import Page, printable_json
+from driftgate.report.page import Page
 
 Document = TypeVar("Document")
 

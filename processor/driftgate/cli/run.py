@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from driftgate.baseline_file import read_baseline, read_replaced, write_baseline
 from driftgate.cli import flags
-from driftgate.cli.baseline_file import read_baseline, read_replaced, write_baseline
 from driftgate.cli.flags import WindowFlags
 from driftgate.cli.output import emit, emit_check
 from driftgate.cli.source import settings_from

@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from driftgate.cli.baseline_file import case_files, read_cases
 from driftgate.cli.child import require_program, run_to_success
 from driftgate.cli.exporting import exporting_to
 from driftgate.cli.logs import log_to_stderr
@@ -16,6 +15,7 @@ from driftgate.documents.cases import CaseResult
 from driftgate.documents.requests import Operations
 from driftgate.errors import DriftgateError
 from driftgate.measure.settings import MeasureSettings
+from driftgate.suites.files import case_files, read_cases
 
 _FREE_PORT = "127.0.0.1:0"
 

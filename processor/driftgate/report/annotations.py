@@ -3,8 +3,8 @@
 from itertools import islice
 
 from driftgate.documents.result import CheckResult
+from driftgate.report.escaping import clipped
 from driftgate.report.outcomes import outcomes
-from driftgate.report.page import clipped
 
 # GitHub keeps this many of a step's errors, and this much of each.
 MOST_ANNOTATIONS = 10

@@ -1,7 +1,7 @@
 """A calibration as text. The policy comes last, ready to paste."""
 
+from driftgate.calibration.policy_text import setting
 from driftgate.documents.calibration import Alarms, Calibration, Change, Proposal
-from driftgate.gate.policy_text import setting
 from driftgate.gate.wording import counted, moment
 from driftgate.report import parts
 from driftgate.report.page import Cell, Page

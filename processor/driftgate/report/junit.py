@@ -6,8 +6,8 @@ from itertools import islice
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from driftgate.documents.result import CheckResult
+from driftgate.report.escaping import clipped
 from driftgate.report.outcomes import Outcome, outcomes
-from driftgate.report.page import clipped
 
 MOST_TESTS = 1_000
 """GitLab drops a report of over 30 MB. The verdict comes first, and counts what was left out."""

@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 from driftgate.documents.result import CheckResult
 from driftgate.report.check import print_evidence, verdict_title
-from driftgate.report.page import Cell, Page, clipped
+from driftgate.report.escaping import clipped
+from driftgate.report.page import Cell, Page
 
 MOST_BYTES = 60_000
 """So that it fits a pull request's comment, which GitHub limits to 65,536 characters."""

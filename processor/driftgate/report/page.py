@@ -1,7 +1,5 @@
 """Terminal output. Everything is written through here, so that users' text stays text."""
 
-import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -11,39 +9,13 @@ from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from driftgate.report.escaping import printable, without_leading_commands
+
 Cell = str | tuple[str, str]
 """Text, or text and its style."""
 
 _GAP = 2
 _LONGEST_UNBROKEN = 24
-# CI runners obey `::error::` at the start of a line, and `##[error]` anywhere in one.
-_LEADING_COMMAND = re.compile(r"^(\s*):(?=:)", re.MULTILINE)
-_INLINE_COMMAND = re.compile(r"(##\w*)\[")
-_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")
-
-
-def printable(text: str) -> str:
-    """Newlines, terminal escapes and other invisible characters, spelt out."""
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    return _INLINE_COMMAND.sub(r"\1\\[", shown)
-
-
-def printable_lines(text: str) -> str:
-    return _LEADING_COMMAND.sub(r"\1\\:", "\n".join(map(printable, text.split("\n"))))
-
-
-def printable_json(text: str) -> str:
-    """The same document, with nothing in its strings for a terminal or a CI runner to obey."""
-    shown = _BEYOND_ASCII.sub(
-        lambda char: char[0] if char[0].isprintable() else json.dumps(char[0])[1:-1], text
-    )
-    return _INLINE_COMMAND.sub(r"\1\\u005b", shown)
-
-
-def clipped(text: str, longest: int = 2_000) -> str:
-    """Printable, for a report that has a limit on its size."""
-    shown = printable(text[: longest + 1])
-    return shown if len(shown) <= longest else f"{shown[: longest - 3]}..."
 
 
 class Page:
@@ -83,7 +55,7 @@ class Page:
         with self._console.capture() as captured:
             self._console.print(content, soft_wrap=soft_wrap, crop=False)
         lines = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
-        self._stream.write(_LEADING_COMMAND.sub(r"\1\\:", lines))
+        self._stream.write(without_leading_commands(lines))
 
 
 def _text(cell: Cell) -> Text:

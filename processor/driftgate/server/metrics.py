@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from driftgate.clock import SECOND, Clock
 from driftgate.errors import UnavailableError
-from driftgate.report.page import printable
+from driftgate.report.escaping import printable
 from driftgate.server.counts import Counts
 from driftgate.service.verdicts import Standing
 from driftgate.store import journal

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import median
 
+from driftgate.calibration.proposals import FEWEST_CHECKS, calibrate
+from driftgate.calibration.replay import Pair
 from driftgate.clock import HOUR, MINUTE, SECOND, to_datetime, to_instant
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.calibration import Calibration
 from driftgate.documents.figures import Figure, Figures, Source
 from driftgate.errors import DriftgateError, NotPinnedError
-from driftgate.gate.calibration import FEWEST_CHECKS, calibrate
 from driftgate.gate.periods import parse_length
 from driftgate.gate.pinning import pin
 from driftgate.gate.policy import AMPLE_SAMPLES, Policy, ProjectPolicyConfig
-from driftgate.gate.replay import Pair
 from driftgate.gate.wording import counted, listed
 from driftgate.service.reading import Activity
 from driftgate.service.selection import Stretch, next_second

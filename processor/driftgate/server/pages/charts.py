@@ -11,7 +11,7 @@ import numpy as np
 
 from driftgate.documents.figures import UNSET, Sketch, Window
 from driftgate.gate.wording import amount, counted
-from driftgate.report.page import printable
+from driftgate.report.escaping import printable
 from driftgate.service.timeline import Point, Timeline
 
 Json = dict[str, Any]

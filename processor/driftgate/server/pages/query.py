@@ -10,7 +10,7 @@ from driftgate.clock import to_datetime
 from driftgate.documents.figures import UNSET
 from driftgate.documents.result import Verdict
 from driftgate.gate.periods import parse_time
-from driftgate.report.page import printable
+from driftgate.report.escaping import printable
 from driftgate.server.api_inputs import Input, Name, Positive, WindowQuery
 
 State = Verdict | Literal["not_judged", "pending"]

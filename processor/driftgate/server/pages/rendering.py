@@ -13,7 +13,7 @@ from driftgate.gate import wording
 from driftgate.gate.metrics import unit_of
 from driftgate.report import parts
 from driftgate.report.check import _delta, _tolerance
-from driftgate.report.page import printable
+from driftgate.report.escaping import printable
 from driftgate.server.pages import panels
 from driftgate.server.pages.assets import asset_url, content_security_policy
 from driftgate.server.pages.query import command, project_link

@@ -1,4 +1,4 @@
-"""Baselines as files that people commit, diff and edit, and files of cases."""
+"""Baselines as files that people commit, diff and edit."""
 
 import os
 from collections.abc import Callable
@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from driftgate.documents.baseline import Baseline
-from driftgate.documents.cases import CaseResult, Suite
+from driftgate.documents.cases import Suite
 from driftgate.documents.decoding import parse_json, refuse_unknown_keys
 from driftgate.errors import DriftgateError, MalformedError, NoBaselineError
 from driftgate.gate.validation import decode_baseline
-from driftgate.report.page import printable_json
+from driftgate.report.escaping import printable_json
+from driftgate.suites.files import read_cases
 from driftgate.suites.reading import is_xml, read_suite, suite_from
-from driftgate.suites.tries import join
 
 Document = TypeVar("Document")
 
@@ -27,29 +27,6 @@ def read_importable(path: Path) -> Baseline | Suite:
     if path.is_dir():
         return Suite(cases=read_cases(path) or {})
     return _read(path, _baseline_or_suite)
-
-
-def read_cases(path: Path | None) -> dict[str, CaseResult] | None:
-    """From a file, or from a folder of JUnit reports, which Maven and Gradle write per class."""
-    if path is None:
-        return None
-    files = case_files(path)
-    if not files:
-        raise DriftgateError(f"Cannot use the folder {path} as cases. It holds no .xml file.")
-    return join(map(_read_cases_file, files))
-
-
-def case_files(path: Path) -> list[Path]:
-    return sorted(path.glob("*.xml")) if path.is_dir() else [path]
-
-
-def _read_cases_file(path: Path) -> dict[str, CaseResult]:
-    try:
-        return read_suite(path.read_bytes()).cases
-    except OSError as error:
-        raise DriftgateError(f"Cannot read {path}: {error.strerror}.") from None
-    except MalformedError as error:
-        raise MalformedError(f"Cannot use {path} as cases. {error}") from None
 
 
 def _baseline_from(written: Any) -> Baseline:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from statistics import fmean, median
 
+from driftgate.calibration.replay import Move, Replay, gather, moves_by_amount, stretches
+from driftgate.calibration.wander import spread_of_levels, usual_move
 from driftgate.documents.calibration import Change
 from driftgate.documents.result import Finding
-from driftgate.gate.replay import Move, Replay, gather, moves_by_amount, stretches
-from driftgate.gate.wander import spread_of_levels, usual_move
 
 LASTING, PASSING, TREND = 4, 6, 2
 """How many usual moves make a real change: a release or a step, one jump, and a slow trend."""

@@ -1,0 +1,37 @@
+"""Users' text made harmless: nothing in it for a terminal or a CI runner to obey."""
+
+import json
+import re
+
+# CI runners obey `::error::` at the start of a line, and `##[error]` anywhere in one.
+_LEADING_COMMAND = re.compile(r"^(\s*):(?=:)", re.MULTILINE)
+_INLINE_COMMAND = re.compile(r"(##\w*)\[")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")
+
+
+def printable(text: str) -> str:
+    """Newlines, terminal escapes and other invisible characters, spelt out."""
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return _INLINE_COMMAND.sub(r"\1\\[", shown)
+
+
+def printable_lines(text: str) -> str:
+    return without_leading_commands("\n".join(map(printable, text.split("\n"))))
+
+
+def without_leading_commands(lines: str) -> str:
+    return _LEADING_COMMAND.sub(r"\1\\:", lines)
+
+
+def printable_json(text: str) -> str:
+    """The same document, with nothing in its strings for a terminal or a CI runner to obey."""
+    shown = _BEYOND_ASCII.sub(
+        lambda char: char[0] if char[0].isprintable() else json.dumps(char[0])[1:-1], text
+    )
+    return _INLINE_COMMAND.sub(r"\1\\u005b", shown)
+
+
+def clipped(text: str, longest: int = 2_000) -> str:
+    """Printable, for a report that has a limit on its size."""
+    shown = printable(text[: longest + 1])
+    return shown if len(shown) <= longest else f"{shown[: longest - 3]}..."
