@@ -1,4 +1,4 @@
-"""The commands that read a window: `snapshot`, `check`, `show` and `projects`."""
+"""The commands that read traffic: `snapshot`, `check`, `show` and `projects`."""
 
 import sys
 from functools import partial

@@ -48,12 +48,11 @@ def compare(
     repriced = {} if unusable else rate_changes(baseline.breakdown, figures.breakdown)
     findings = [with_rate_changes(finding, repriced) for finding in findings]
     decisive = [*findings, *(row for row in rows if row.blocks)]
-    gaps = _gaps(findings, policy)
-    verdict = _verdict(decisive, gaps)
+    verdict = _verdict(decisive)
     return CheckResult(
         verdict=verdict,
         exit_code=VERDICTS.index(verdict),
-        summary=summarise(verdict, decisive, gaps, figures.window, policy.terms),
+        summary=summarise(verdict, decisive, figures.window, policy.terms),
         source=figures.source,
         window=figures.window,
         baseline_window=baseline.window,
@@ -79,17 +78,8 @@ def _why_left_out(pinned: Figure, rule: Rule | None, policy: Policy) -> str | No
     return f"{pinned.reason or 'not gated'}{policy.terms.as_pinned}"
 
 
-def _gaps(findings: list[Finding], policy: Policy) -> list[str]:
-    """What stands in the way of a pass without being a finding."""
-    if not findings:
-        return [
-            f"nothing was compared, because no metric is gated; turn one on{policy.terms.or_again}"
-        ]
-    return []
-
-
-def _verdict(decisive: list[Finding], gaps: list[str]) -> Verdict:
+def _verdict(decisive: list[Finding]) -> Verdict:
     statuses = {finding.status for finding in decisive}
     if "drift" in statuses:
         return "drift"
-    return "pass" if statuses == {"ok"} and not gaps else "inconclusive"
+    return "pass" if statuses == {"ok"} else "inconclusive"

@@ -13,7 +13,7 @@ from driftgate.gate.metrics import Metric, Quantile
 from driftgate.gate.policy import Rule
 from driftgate.gate.spending import split_cost, usage_move
 from driftgate.gate.terms import Terms
-from driftgate.gate.wording import amount, change, share_move
+from driftgate.gate.wording import amount, change, first_few, share_move
 
 _MOST_NAMED = 3
 _UNIT_FACTORS = (1e3, 1e6, 1e9)
@@ -47,7 +47,7 @@ def explained(
     if tools:
         lines.append(f"it moved with {_largest(tools)}")
     if newcomers := _newcomers(rule.metric, finding, baseline.breakdown, figures.breakdown):
-        lines.append(f"{terms.new}: {_first_few(newcomers)}")
+        lines.append(f"{terms.new}: {first_few(newcomers, _MOST_NAMED)}")
     if not carriers:
         lines += _mix(rule, finding, baseline.breakdown, figures.breakdown, terms)
     return replace(finding, explanation=lines)
@@ -71,11 +71,12 @@ def _largest(carriers: Sequence[RowFinding]) -> str:
     def weight(row: RowFinding) -> float:
         return abs((row.current or 0) - (row.baseline or 0)) * row.current_samples
 
-    return _first_few(
+    return first_few(
         [
             f"{row.dimension} {row.name!r} ({change(row.baseline, row.current, row.unit)})"
             for row in sorted(carriers, key=weight, reverse=True)
-        ]
+        ],
+        _MOST_NAMED,
     )
 
 
@@ -94,11 +95,6 @@ def _newcomers(
         if (value := row.metrics[metric.name].value) is not None
         if (value - before) / (after - before) >= 0.5
     ]
-
-
-def _first_few(names: Sequence[str]) -> str:
-    hidden = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {hidden:,} more" if hidden > 0 else "")
 
 
 def _mix(

@@ -15,23 +15,20 @@ LONGEST = 177
 _MOST_MOVES = 10
 
 
-def summarise(
-    verdict: Verdict,
-    findings: Sequence[Finding],
-    gaps: Sequence[str],
-    window: Window,
-    terms: Terms,
-) -> str:
+def summarise(verdict: Verdict, findings: Sequence[Finding], window: Window, terms: Terms) -> str:
     """The fullest wording that fits. The findings hold whatever it leaves out."""
     release = _release(window)
     undecided = [each for each in findings if each.status not in ("ok", "drift")]
     if verdict == "pass":
         wordings = [f"{counted(len(findings), 'metric')} compared{release}, and within tolerance."]
+    elif not findings:
+        why = f"nothing was compared, because no metric is gated; turn one on{terms.or_again}"
+        wordings = [f"Could not compare{release}: {why}.", f"Could not compare: {why}."]
     elif verdict == "inconclusive":
-        wordings = list(_inconclusive(release, undecided, gaps, terms))
+        wordings = list(_inconclusive(release, undecided, terms))
     else:
         drifted = _drifted(findings)
-        wordings = list(_drift(release, drifted, undecided, gaps, terms))
+        wordings = list(_drift(release, drifted, undecided, terms))
     fitting = (wording for wording in wordings if len(wording) <= LONGEST)
     return next(fitting, shorten(wordings[-1], LONGEST, placeholder=" ..."))
 
@@ -43,18 +40,16 @@ def _drifted(findings: Sequence[Finding]) -> list[Finding]:
     return [e for e in drifted if not (isinstance(e, RowFinding) and e.metric in worse)]
 
 
-def _inconclusive(
-    release: str, undecided: Sequence[Finding], gaps: Sequence[str], terms: Terms
-) -> Iterator[str]:
+def _inconclusive(release: str, undecided: Sequence[Finding], terms: Terms) -> Iterator[str]:
     step = _next_step(undecided, terms)
     clipped = [*map(_without_advice, undecided)]
     for findings, most_names in ((undecided, 3), (clipped, 3), (undecided, 1), (clipped, 1)):
-        obstacles = "; ".join([*_by_reason(findings, most_names), *gaps])
+        obstacles = "; ".join(_by_reason(findings, most_names))
         yield f"Could not compare{release}: {obstacles}.{step}"
         if findings is undecided:
             yield f"Could not compare{release}: {obstacles}."
-    yield f"Could not compare{release}: {_first([*_by_reason(clipped, 1), *gaps], 1)}.{step}"
-    reasons = [*dict.fromkeys(each.reason or each.status for each in undecided), *gaps]
+    yield f"Could not compare{release}: {_first(_by_reason(clipped, 1), 1)}.{step}"
+    reasons = [*dict.fromkeys(each.reason or each.status for each in undecided)]
     yield f"Could not compare: {_first(reasons, 1)}."
 
 
@@ -65,16 +60,12 @@ def _without_advice(finding: Finding) -> Finding:
 
 
 def _drift(
-    release: str,
-    drifted: Sequence[Finding],
-    undecided: Sequence[Finding],
-    gaps: Sequence[str],
-    terms: Terms,
+    release: str, drifted: Sequence[Finding], undecided: Sequence[Finding], terms: Terms
 ) -> Iterator[str]:
     advice = terms.better if all(each.improved for each in drifted) else terms.worse
     if any(map(unit_factor, drifted)):
         advice = terms.other_unit
-    subjects = [*dict.fromkeys(map(_subject, undecided)), *gaps]
+    subjects = [*dict.fromkeys(map(_subject, undecided))]
     also = f" Not compared: {', '.join(subjects)}." if subjects else ""
     count = f" {len(subjects)} not compared." if subjects else ""
     # Regressions come first, and the largest of them.

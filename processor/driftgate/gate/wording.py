@@ -1,6 +1,6 @@
 """Numbers, times and users' names, as they read inside a one-line message."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -56,9 +56,11 @@ def moment(when: datetime) -> str:
 
 def listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
     """Quoted and escaped, so that no name can break the line."""
-    ordered = sorted(set(names))
-    shown = ", ".join(map(repr, ordered[:most])) or "none"
-    hidden = len(ordered) - most
+    return first_few([*map(repr, sorted(set(names)))], most) or "none"
+
+
+def first_few(items: Sequence[str], most: int) -> str:
+    shown, hidden = ", ".join(items[:most]), len(items) - most
     return f"{shown} and {hidden:,} more" if hidden > 0 else shown
 
 

@@ -1,5 +1,4 @@
-"""The trace schema as arrays, derived from numpy.typing import NDArray
-from opentelemetry-proto, for the JSON transcoder.
+"""The trace schema as arrays, derived from opentelemetry-proto, for the JSON transcoder.
 
 One automaton recognises every word: keys, enum names, literals and numbers. Each vocabulary
 starts at its own state, and `MEANINGS` says what the state at the end of a word stands for.

@@ -119,20 +119,20 @@ def finding_cells(finding: Finding) -> list[Cell]:
     return [
         parts.value(finding.baseline, finding.unit),
         parts.value(finding.current, finding.unit),
-        _delta(finding),
-        _tolerance(finding),
+        delta_cell(finding),
+        tolerance_cell(finding),
         f"{finding.baseline_samples:,}/{finding.current_samples:,}",
         (finding.status, _STYLES.get(finding.status, _UNDECIDED)),
     ]
 
 
-def _delta(finding: Finding) -> str:
+def delta_cell(finding: Finding) -> str:
     if finding.unit == "rate" and finding.baseline is not None and finding.current is not None:
         return f"{(finding.current - finding.baseline) * 100:+.2f}pt"
     return parts.NOTHING if finding.delta is None else f"{finding.delta:+.1%}"
 
 
-def _tolerance(finding: Finding) -> str:
+def tolerance_cell(finding: Finding) -> str:
     tolerance, unit = finding.tolerance, finding.unit
     limits = []
     if (absolute := tolerance.absolute) is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from driftgate.documents.figures import UNSET, Source, Window
-from driftgate.gate.wording import amount, moment
+from driftgate.gate.wording import amount, first_few, moment
 from driftgate.report.page import Page
 
 NOTHING = "-"
@@ -22,9 +22,7 @@ def environment(name: str | None) -> str:
 
 
 def versions(names: list[str]) -> str:
-    shown = ", ".join(names[:_MOST_VERSIONS]) or NOTHING
-    hidden = len(names) - _MOST_VERSIONS
-    return f"{shown} and {hidden:,} more" if hidden > 0 else shown
+    return first_few(names, _MOST_VERSIONS) or NOTHING
 
 
 def edges(window: Window) -> str:

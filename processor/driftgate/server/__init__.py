@@ -1,1 +1,1 @@
-"""The gRPC and HTTP listeners."""
+"""The gRPC and HTTP listeners, with the API, the pages and `/metrics`."""

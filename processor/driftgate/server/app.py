@@ -61,7 +61,6 @@ def build_api(
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
-        redirect_slashes=False,
     )
 
     def service_for(request: Request) -> Service:

@@ -64,7 +64,7 @@ def check_canary(
     return compare_with_control(before, after, policy_for(before.metrics))
 
 
-def nothing_to_compare(why: DriftgateError) -> CheckResult:
+def nothing_to_compare(why: str) -> CheckResult:
     return CheckResult(
         verdict="inconclusive",
         exit_code=VERDICTS.index("inconclusive"),

@@ -7,8 +7,9 @@ from functools import partial
 from driftgate.clock import SECOND, to_datetime
 from driftgate.documents.baseline import Revision
 from driftgate.documents.figures import UNSET
+from driftgate.documents.problem import as_check_result
 from driftgate.documents.requests import CheckOptions, Selection
-from driftgate.documents.result import VERDICTS, CheckResult
+from driftgate.documents.result import CheckResult
 from driftgate.errors import DriftgateError, NoBaselineError, SourceMismatchError
 from driftgate.gate.cases import with_cases
 from driftgate.gate.periods import DEFAULT_PERIOD
@@ -60,8 +61,7 @@ class Checks(ServiceBase):
             # Bad usage is reported as such, even where there is no baseline to apply it to.
             pinned = options.baseline.metrics if options.baseline else {}
             self._resolve_policy("", options.tolerances, options.min_samples, figures=pinned)
-            code = refusal.exit_code
-            return CheckResult(verdict=VERDICTS[code], exit_code=code, summary=str(refusal))
+            return as_check_result(refusal)
 
     def check_rollout(
         self, selection: Selection, options: CheckOptions, revision: str | None
@@ -81,14 +81,14 @@ class Checks(ServiceBase):
             doubt = None if selection.environment else why_no_scope(traffic, now)
             control = options.against_version
             if doubt := doubt or why_no_candidate(traffic, version, control, pinned, now):
-                return nothing_to_compare(DriftgateError(doubt))
+                return nothing_to_compare(doubt)
             resumed = None if selection.since else resumed_at(traffic, version, now)
             has_begun = any(each.version == version and each.works for each in traffic.ever)
         # Not sooner: a manifest may name the next version while the last revision still asks.
         if revision and has_begun:
             with self._database.write() as connection:
                 if first_revision(connection, scope, version, revision, now) != revision:
-                    return nothing_to_compare(DriftgateError(why_not_again(version)))
+                    return nothing_to_compare(why_not_again(version))
         if resumed is None:
             return result
         return self.check(replace(selection, since=to_datetime(resumed).isoformat()), options)
@@ -168,4 +168,4 @@ class Checks(ServiceBase):
                 )
         except (UnknownScopeError, NothingSharedError) as why:
             policy_for()  # Bad usage is reported as such, and not waited on.
-            return nothing_to_compare(why)
+            return nothing_to_compare(str(why))

@@ -1,4 +1,4 @@
-"""Inserts on the driver's own cursor. Through SQLAlchemy, a commit costs more than its scan."""
+"""Writes on the driver's own cursor. Through SQLAlchemy, a commit costs more than its scan."""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -95,9 +95,8 @@ def _case_id(path: tuple[str, ...], case: Element) -> str:
     group, name = case.get("classname", "").strip(), case.get("name", "").strip()
     if not name:
         raise MalformedError(f"A testcase of {group or '::'.join(path)!r} has no name.")
-    if (
-        group == name
-    ):  # Jest: the name is whole, and its suite is named after the file's first test.
+    # Jest: the name is whole, and its suite is named after the file's first test.
+    if group == name:
         return name
     suites = (each for each in path if not f"{group} ".startswith((f"{each} ", f"{each}.")))
     return "::".join([*suites, *([group] if group else []), name])

@@ -12,7 +12,7 @@ from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.gate import wording
 from driftgate.gate.metrics import unit_of
 from driftgate.report import parts
-from driftgate.report.check import _delta, _tolerance
+from driftgate.report.check import delta_cell, tolerance_cell
 from driftgate.report.escaping import printable
 from driftgate.server.pages import panels
 from driftgate.server.pages.assets import asset_url, content_security_policy
@@ -51,8 +51,8 @@ def _templates() -> Environment:
     templates.filters.update(
         value=parts.value,
         versions=parts.versions,
-        delta=_delta,
-        allowed=_tolerance,
+        delta=delta_cell,
+        allowed=tolerance_cell,
         number="{:,}".format,
         when=_when,
         duration=_duration,
