@@ -61,16 +61,17 @@ def _faults(baseline: Baseline) -> Iterator[str]:
     for index, row in enumerate(baseline.breakdown):
         yield from _figure_faults(f"breakdown[{index}].metrics", row.metrics)
         for measure, ladder in row.ladders.items():
-            if not all(map(_is_amount, ladder)) or ladder != sorted(ladder):
+            if not _are_amounts(ladder) or ladder != sorted(ladder):
                 yield f"breakdown[{index}].ladders[{measure!r}] must be amounts in rising order"
-        if row.usage and not all(map(_is_amount, _dollars(row.usage))):
+        if row.usage and not _are_amounts(_dollars(row.usage)):
             yield f"the cost and rates of breakdown[{index}] must be finite and not negative"
     for name, case in baseline.cases.items():
         if not math.isfinite(case.get("score") or 0):
             yield f"the score of cases[{name!r}] must be finite"
     for name, sketch in baseline.sketches.items():
-        is_value = math.isfinite if name.startswith("metrics.") else _is_amount
-        if not all(is_value(each.m) and _is_amount(each.c) for each in sketch.centroids):
+        means, weights = [c.m for c in sketch.centroids], [c.c for c in sketch.centroids]
+        amounts = weights if name.startswith("metrics.") else means + weights
+        if not (all(map(math.isfinite, means)) and _are_amounts(amounts)):
             yield f"the centroids of sketches[{name!r}] must be finite and not negative"
 
 
@@ -130,6 +131,10 @@ def _figure_faults(path: str, figures: dict[str, Figure]) -> Iterator[str]:
 
 def _dollars(usage: Usage) -> list[float]:
     return [usage.cost_usd or 0, *(price for each in usage.rates for price in each.usd.values())]
+
+
+def _are_amounts(numbers: list[float]) -> bool:
+    return all(map(math.isfinite, numbers)) and min(numbers, default=0) >= 0
 
 
 def _is_amount(number: float) -> bool:

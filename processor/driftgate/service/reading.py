@@ -1,7 +1,7 @@
 """What one snapshot of the store holds: buckets, and rows that are not yet folded."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -52,6 +52,7 @@ class Reading:
         self._find_labels = partial(labels.find, connection)
         self._roots_by_project: dict[str, list[Bucket]] = {}
         self._has_every_project = False
+        self._children_by_parent: dict[int | None, list[Bucket]] = {}
         self._activity: dict[tuple[str | None, int, int], list[Activity]] = {}
 
     def activity(self, project: str | None, start: int = 0, end: int = FOREVER) -> list[Activity]:
@@ -69,12 +70,19 @@ class Reading:
         found = []
         for stream, roots in by_stream.items():
             touching = [bucket for bucket in roots if bucket.last >= start and bucket.first < end]
-            if touching and (inside := cover(touching, start, end, self._buckets.children).inside):
+            if touching and (inside := cover(touching, start, end, self._children).inside):
                 found.append(_activity(stream, inside, roots))
         return found
 
     def tallies(
-        self, project: str, environment: str, versions: Collection[str], start: int, end: int
+        self,
+        project: str,
+        environment: str,
+        versions: Collection[str],
+        start: int,
+        end: int,
+        *,
+        row_digests: bool = True,
     ) -> Measured:
         wanted = set(versions)
         roots = (
@@ -83,17 +91,25 @@ class Reading:
             if bucket.last >= start and bucket.first < end
             if bucket.stream.environment == environment and bucket.stream.version in wanted
         )
-        window = cover(roots, start, end, self._buckets.children)
+        window = cover(roots, start, end, self._children)
         stored = [bucket for bucket in window.inside if bucket.id]
         self._buckets.load(stored)
         cells = cells_of(window.inside)
         for bucket in stored:  # One reading may go through every project.
             bucket.content = None
-        return Measured(window.start, window.end, summarise(cells, self._find_labels))
+        tallies = summarise(cells, self._find_labels, row_digests=row_digests)
+        return Measured(window.start, window.end, tallies)
 
     def rejections(self, project: str | None) -> list[Rejection]:
         found = rejections.read(self._connection, project)
         return [each for each in found if self._grant.covers(each.project)]
+
+    def _children(self, parents: Sequence[Bucket]) -> dict[int | None, list[Bucket]]:
+        """One answer goes down the same edges several times."""
+        known = self._children_by_parent
+        if unknown := [parent for parent in parents if parent.id not in known]:
+            known |= {parent.id: [] for parent in unknown} | self._buckets.children(unknown)
+        return {parent.id: known[parent.id] for parent in parents}
 
     @cached_property
     def _unfolded(self) -> Unfolded:

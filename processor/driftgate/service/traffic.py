@@ -66,7 +66,9 @@ class Traffic:
     def metrics(self, stretch: Stretch, versions: list[str]) -> dict[str, Figure]:
         """Those of `figures`, without the cost of its breakdown and sketches."""
         names = self._scope.project, self._scope.environment, versions
-        tallies = self._reading.tallies(*names, stretch.start, stretch.end).tallies
+        tallies = self._reading.tallies(
+            *names, stretch.start, stretch.end, row_digests=False
+        ).tallies
         return overall_metrics(tallies, make_totals(tallies))
 
     def why_empty(self, stretch: Stretch, version: str | None) -> str:

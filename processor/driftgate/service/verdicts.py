@@ -24,7 +24,9 @@ AT_ONCE = 20
 """The most scopes that are checked while a caller waits, or in one snapshot."""
 RENEWED_AFTER = MINUTE
 OLDEST_SHOWN = 5 * MINUTE
-_REST_PER_CPU_SECOND = 9  # So renewing takes at most a tenth of a core from ingest.
+_URGENT_AFTER = 3 * MINUTE
+_USUAL_SHARE, _URGENT_SHARE = 0.1, 0.5
+"""Of a core, which renewing takes from ingest."""
 
 _PENDING = CheckResult(
     verdict="inconclusive",
@@ -106,9 +108,8 @@ class Standings:
         due.sort(key=lambda each: each.checked_at or 0)
         with self._guard:
             if due and self._renewing is None:
-                work = [each.record for each in due], judge_all
                 self._renewing = threading.Thread(
-                    target=self._renew, args=work, name="verdicts", daemon=True
+                    target=self._renew, args=(due, judge_all, now), name="verdicts", daemon=True
                 )
                 self._renewing.start()
         return standings
@@ -123,15 +124,18 @@ class Standings:
                 (each.record.project, each.record.environment): each for each in standings
             }
 
-    def _renew(self, records: Sequence[Revision], judge_all: Judge) -> None:
+    def _renew(self, due: Sequence[Standing], judge_all: Judge, now: int) -> None:
+        """The oldest first, and in haste while they are pending or soon would be."""
         try:
-            rest = 0.0
-            for start in range(0, len(records), AT_ONCE):
-                if self._closed.wait(rest):
+            spent = 0.0
+            for start in range(0, len(due), AT_ONCE):
+                batch = due[start : start + AT_ONCE]
+                share = _URGENT_SHARE if _age(batch[0], now) >= _URGENT_AFTER else _USUAL_SHARE
+                if self._closed.wait(spent / share - spent):
                     break
                 began = time.thread_time()
-                self._remember(judge_all(records[start : start + AT_ONCE]))
-                rest = (time.thread_time() - began) * _REST_PER_CPU_SECOND
+                self._remember(renewed := judge_all([each.record for each in batch]))
+                spent, now = time.thread_time() - began, renewed[0].checked_at or now
         except UnavailableError as error:
             log.warning("Verdicts were not renewed. %s", error)
         finally:

@@ -80,12 +80,12 @@ class Cells:
 
 
 def digest_of(centroids: Array) -> TDigest:
-    # NumPy sorts several times faster than the digest would.
+    # NumPy sorts several times faster than the digest would, and views spare it lists of floats.
     means, weights = centroids[:, 0], centroids[:, 1]
     if (weights == 1).all():
-        return TDigest.from_values(np.sort(means).tolist(), max_centroids=MAX_CENTROIDS)
+        return TDigest.from_values(np.sort(means).data, max_centroids=MAX_CENTROIDS)
     order = np.argsort(means)
-    return TDigest.from_values(means[order].tolist(), weights[order].tolist(), MAX_CENTROIDS)
+    return TDigest.from_values(means[order].data, weights[order].data, MAX_CENTROIDS)
 
 
 def tally(

@@ -21,11 +21,12 @@ _FROM_SPAN = msgspec.json.encode(None)
 _RATES: msgspec.json.Decoder[Rates | None] = msgspec.json.Decoder(Rates | None)
 
 
-def _tallies(cells: Cells) -> Iterator[Tally]:
+def _tallies(cells: Cells, *, digests: bool = True) -> Iterator[Tally]:
     ranges = pairwise(cells.offsets().tolist())
     for moments, (start, end) in zip(cells.cells[_MOMENTS].tolist(), ranges, strict=True):
-        digest = digest_of(cells.centroids[start:end]) if start < end else None
-        yield Tally(**dict(zip(_MOMENTS, moments, strict=True)), digest=digest)
+        count, eligible, weight, weight_squares, total, squares = moments
+        digest = digest_of(cells.centroids[start:end]) if digests and start < end else None
+        yield Tally(count, eligible, weight, weight_squares, total, squares, digest)
 
 
 def _rates(
@@ -33,7 +34,7 @@ def _rates(
 ) -> dict[str, list[Rates | None]]:
     priced: Counter[tuple[str, bytes]] = Counter()
     for (detail, measure), count in zip(series, counts.tolist(), strict=True):
-        if measure in (COST, COST_FROM_SPAN):
+        if measure is COST or measure is COST_FROM_SPAN:
             rates = msgspec.json.encode(detail.rates)
             priced[detail.model, rates] += count if measure is COST else -count
             priced[detail.model, _FROM_SPAN] += 0 if measure is COST else count
@@ -54,7 +55,7 @@ def _series(cells: Array, find: FindLabels) -> tuple[Array, list[tuple[Detail, M
     return series_of, [(labels[label].detail, BY_CODE[code]) for label, code in named]
 
 
-def summarise(cells: Cells, find: FindLabels) -> Tallies:
+def summarise(cells: Cells, find: FindLabels, *, row_digests: bool = True) -> Tallies:
     series_of, series = _series(cells.cells, find)
     places: list[tuple[Dimension | None, str, str] | None] = [
         (
@@ -73,7 +74,8 @@ def summarise(cells: Cells, find: FindLabels) -> Tallies:
     overall = dict(zip(names, _tallies(by_row.merge(name_of, len(names))), strict=True))
 
     rows: dict[tuple[Dimension, str], dict[str, Tally]] = {}
-    for (dimension, row, name), tally in zip(distinct_places, _tallies(by_row), strict=True):
+    of_rows = _tallies(by_row, digests=row_digests)
+    for (dimension, row, name), tally in zip(distinct_places, of_rows, strict=True):
         if dimension:
             rows.setdefault((dimension, row), {})[name] = tally
     counts = np.bincount(series_of, cells.cells["count"], len(series))
