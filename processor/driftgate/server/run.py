@@ -20,12 +20,12 @@ from driftgate.server.access.certificates import Certificates
 from driftgate.server.access.exposure import require_protection
 from driftgate.server.access.guard import Guard
 from driftgate.server.access.tokens import Tokens
-from driftgate.server.allocator import tune_allocator
 from driftgate.server.app import App, build_api
 from driftgate.server.grpc_receiver import GrpcReceiver
 from driftgate.server.http_receiver import HttpReceiver
 from driftgate.server.intake import Intake
 from driftgate.server.keeper import Keeper
+from driftgate.server.memory import release_compiler, tune_allocator
 from driftgate.service.ingest import Ingest
 from driftgate.service.upkeep import Upkeep
 from driftgate.service.verdicts import Standings
@@ -93,6 +93,7 @@ def serve(settings: Settings) -> None:
     """Until SIGTERM or SIGINT."""
     tune_allocator()
     with Server(settings, Clock()) as server:
+        release_compiler()
         gc.freeze()  # What was imported stays, so collections need not go through it.
         stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
