@@ -38,30 +38,31 @@ class Batches:
         self._template = _template(load, size)
         if as_json:
             self._template = _to_json(self._template)
-        self._starts, self._ends = self._places(_START), self._places(_END)
-        assert len(self._starts) == len(self._ends) == size
+        self._random = np.random.default_rng()
+        self._places = {}
 
     def fresh(self, project):
-        random = np.random.default_rng()
-        ends = time.time_ns() - random.integers(0, 10**9, self.size)
-        durations = random.lognormal(np.log(120e6), 0.6, self.size).astype(np.int64)
-        data = np.frombuffer(self._template, np.uint8).copy()
-        data[self._starts], data[self._ends] = self._spell(ends - durations), self._spell(ends)
+        ends = time.time_ns() - self._random.integers(0, 10**9, self.size)
+        durations = self._random.lognormal(np.log(120e6), 0.6, self.size).astype(np.int64)
         prefix = secrets.token_bytes(len(_ID_PREFIX))
-        return (
-            data.tobytes()
-            .replace(_ID_PREFIX, prefix)
-            .replace(_ID_PREFIX.hex().encode(), prefix.hex().encode())
-            .replace(_PROJECT.encode(), project.encode())
-        )
+        data = bytearray(self._template)
+        for marker, values in (
+            (self._spell(_START), self._spell(ends - durations)),
+            (self._spell(_END), self._spell(ends)),
+            (_ID_PREFIX, prefix),
+            (_ID_PREFIX.hex().encode(), prefix.hex().encode()),
+            (_PROJECT.encode(), project.encode()),
+        ):
+            if marker not in self._places:
+                found = re.finditer(re.escape(marker), self._template)
+                self._places[marker] = np.array([match.start() for match in found], np.intp)
+            # Every run of bytes as long as the marker, so that one assignment writes them all.
+            runs = np.ndarray(len(data) - len(marker) + 1, f"V{len(marker)}", data, strides=1)
+            runs[self._places[marker]] = np.frombuffer(values, runs.dtype)
+        return bytes(data)
 
     def _spell(self, instants):
-        return instants.astype("S19" if self._as_json else "<i8")[:, None].view(np.uint8)
-
-    def _places(self, instant):
-        marker = self._spell(np.array([instant])).tobytes()
-        offsets = [match.start() for match in re.finditer(re.escape(marker), self._template)]
-        return np.array(offsets)[:, None] + np.arange(len(marker))
+        return np.asarray(instants).astype("S19" if self._as_json else "<i8").tobytes()
 
 
 def _template(load, size):

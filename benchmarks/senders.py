@@ -1,9 +1,10 @@
 """One connection to a receiver for each transport. A refused request raises."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import grpc
-import httpx
+import urllib3
 
 SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 _TIMEOUT = 120  # A first request may wait for kernels to compile.
@@ -21,5 +22,13 @@ def connect(transport, receiver):
     else:
         media_type = "application/json" if transport == "http-json" else "application/x-protobuf"
         headers |= {"Content-Type": media_type}
-        with httpx.Client(base_url=receiver.url, headers=headers, timeout=_TIMEOUT) as client:
-            yield lambda body: client.post("/v1/traces", content=body).raise_for_status()
+        # httpx would take longer to send a request than any of the receivers to take it.
+        options = {"headers": headers, "timeout": _TIMEOUT, "retries": False, "maxsize": 64}
+        with urllib3.connection_from_url(receiver.url, **options) as pool:
+            yield partial(_post, pool)
+
+
+def _post(pool, body):
+    reply = pool.urlopen("POST", "/v1/traces", body)
+    if reply.status != 200:
+        raise RuntimeError(f"HTTP {reply.status}: {reply.data!r}")
