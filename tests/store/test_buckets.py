@@ -124,3 +124,19 @@ def test_late_spans_do_not_blur_an_edge_under_six_hours_old(database, ingest, up
     upkeep.run()
     window = measured(database, clock, start=hour + 55 * MINUTE)
     assert (window.start, window.tallies.overall["spans"].count) == (hour + 55 * MINUTE, 5)
+
+
+def test_each_scope_is_cut_at_its_own_marks_alone(database, ingest, upkeep, clock):
+    began, cuts = clock.now(), {"early": 7, "unmarked": None, "late": 41}
+    clock.advance(MINUTE)
+    for project, cut in cuts.items():
+        ingest.export(request([span(began + at * SECOND) for at in range(60)], project))
+        if cut:
+            mark_end(database, project, "unset", began + cut * SECOND)
+    clock.advance(2 * DAY)
+    upkeep.run()
+    before = {
+        project: [span_count(database, clock, project, end=began + at * SECOND) for at in (7, 41)]
+        for project in cuts
+    }
+    assert before == {"early": [7, 7], "unmarked": [0, 0], "late": [0, 41]}

@@ -1,6 +1,7 @@
 """What a store holds, below the rules of any command."""
 
-from driftgate.service.reading import FOREVER, Reading
+from driftgate.service.reading import Reading
+from driftgate.windows.tiers import FOREVER
 
 
 def measured(database, clock, start=0, end=FOREVER, project="shop"):
@@ -10,6 +11,6 @@ def measured(database, clock, start=0, end=FOREVER, project="shop"):
         return reading.tallies(project, "unset", versions, start, end)
 
 
-def span_count(database, clock, project="shop"):
-    spans = measured(database, clock, project=project).tallies.overall.get("spans")
+def span_count(database, clock, project="shop", end=FOREVER):
+    spans = measured(database, clock, end=end, project=project).tallies.overall.get("spans")
     return spans.count if spans else 0
