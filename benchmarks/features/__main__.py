@@ -1,0 +1,3 @@
+from benchmarks.features import main
+
+main()
