@@ -28,6 +28,25 @@ def test_spans_with_bad_times_are_rejected_and_the_rest_kept(database, ingest, s
     assert service.projects()[0].rejected == {"bad_time": 3}
 
 
+def test_a_retry_after_a_failed_write_leaves_no_rejection_uncounted(
+    database, ingest, service, clock
+):
+    """Checks go by them: without, an earlier release could pass for one that was refused."""
+
+    def rename(old, new):
+        with database.write() as connection:
+            connection.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
+
+    first, second = (request([span(clock.now()), span(clock.now() + DAY)]) for _ in range(2))
+    ingest.export(first)
+    rename("rejections", "elsewhere")
+    with pytest.raises(UnavailableError):
+        ingest.export(second)
+    rename("elsewhere", "rejections")
+    ingest.export(second)
+    assert [(each.spans, each.rejected) for each in service.projects()] == [(2, {"future": 2})]
+
+
 def test_each_kind_of_bad_span_has_its_reason(ingest, clock):
     now = clock.now()
     spans = [

@@ -73,7 +73,8 @@ class Ingest:
         expires = now + (self._settings.retention + 2 * DAY if saved else RECEIPTS_KEPT)
         self._save_labels(batches, now)
         count = sum([len(batch.rows) for batch in batches])
-        parts, answers, rejecting = [], [], []
+        parts, answers = [], []
+        rejected: Counter[tuple[str, str, str]] = Counter()
         with (
             self._in_step(now) if self._has_replicas else self._committing,
             self._seen.admitting(now, count) as admission,
@@ -84,7 +85,7 @@ class Ingest:
                 if batch.accepted and not receipts.is_first(appender, batch, expires):
                     rows = receipts.uncounted(appender, batch, rows, expires)
                 elif batch.rejected:
-                    rejecting.append(batch)
+                    rejected.update(batch.rejected)
                 parts.append(rows)
                 repeated = 0 if rows is batch.rows else batch.accepted - rows.spans()
                 answers.append(Receipt(batch.accepted, _by_reason(batch), repeated))
@@ -92,10 +93,10 @@ class Ingest:
                 answers[0].repeated or not receipts.are_first(appender, joined, expires)
             ):
                 raise NotNewError
+            # With the receipts, since a retry does not count them, and checks go by them.
+            rejections.add(appender, rejected, now)
             size = journal.append(appender, parts, now)
         self._on_append(size)
-        if rejecting:
-            self._count_rejections(rejecting, now)
         return answers
 
     @contextmanager
@@ -125,13 +126,6 @@ class Ingest:
                 labels.save(connection, [label for plan in unsaved for label in plan.unsaved], now)
             for plan in unsaved:
                 plan.unsaved = []
-
-    def _count_rejections(self, batches: Sequence[Batch], now: int) -> None:
-        counts: Counter[tuple[str, str, str]] = Counter()
-        for batch in batches:
-            counts.update(batch.rejected)
-        with self._database.add() as connection:
-            rejections.add(connection, counts, now)
 
     def _quotas(self) -> Quotas:
         with self._database.read() as connection:

@@ -3,10 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, bindparam, delete, select, update
 
-from driftgate.store.appender import upsert
+from driftgate.store.appender import Appender
 from driftgate.store.schema import rejections
+
+_KEY = ("project", "environment", "reason")
+_ADD_TO = (
+    update(rejections)
+    .where(*(rejections.c[column] == bindparam(f"of_{column}") for column in _KEY))
+    .values(spans=rejections.c.spans + bindparam("more"), last_at=bindparam("now"))
+    .returning(rejections.c.spans)
+)
 
 
 @dataclass(frozen=True)
@@ -18,20 +26,13 @@ class Rejection:
     last_at: int
 
 
-def add(connection: Connection, counts: Mapping[tuple[str, str, str], int], now: int) -> None:
+def add(appender: Appender, counts: Mapping[tuple[str, str, str], int], now: int) -> None:
     """`counts` is by project, environment and reason."""
-    if not counts:
-        return
-    statement = upsert(connection.dialect, rejections)
-    keys = ["project", "environment", "reason"]
-    update = {"spans": rejections.c.spans + statement.excluded.spans, "last_at": now}
-    connection.execute(
-        statement.on_conflict_do_update(index_elements=keys, set_=update),
-        [
-            {**dict(zip(keys, key, strict=True)), "spans": spans, "last_at": now}
-            for key, spans in sorted(counts.items())
-        ],
-    )
+    for key, spans in sorted(counts.items()):  # In one order, so that replicas cannot deadlock.
+        names = dict(zip(_KEY, key, strict=True))
+        if not appender.insert(rejections, **names, spans=spans, last_at=now):
+            wanted = {f"of_{column}": name for column, name in names.items()}
+            appender.update(_ADD_TO, **wanted, more=spans, now=now)
 
 
 def read(connection: Connection, project: str | None) -> list[Rejection]:
