@@ -10,9 +10,11 @@ from driftgate.clock import HOUR
 from driftgate.config import Settings
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import DriftgateError
+from driftgate.gate.source import describe_source
 from driftgate.service.ingest import Ingest
-from driftgate.service.verdicts import AT_ONCE
+from driftgate.service.standings import AT_ONCE
 from tests.access.tokens import bearer, secret
+from tests.support.postgres import backend  # noqa: F401
 from tests.support.spans import request, span
 
 
@@ -68,12 +70,13 @@ def test_a_posted_baseline_cannot_name_another_project(pinned, as_, service):
 
 def test_the_history_keeps_quiet_about_where_a_rebind_came_from(pinned, as_, service):
     admin = as_("admin")
-    admin.import_baseline(service.baseline("shop", None, None), rebind=True)
+    own = service.baseline("shop", None, None)
+    admin.import_baseline(own, rebind=True)
     admin.import_baseline(admin.baseline("payroll"), "shop", rebind=True)
     assert "payroll" in admin.history("shop")[0].note
     assert [each.note for each in as_("shop-team").history("shop")] == [
         "from another project",
-        "from project 'shop' on a local store",
+        f"from {describe_source(own.source)}",
         None,
     ]
     assert b"payroll" not in msgspec.json.encode(as_("shop-team").baselines())

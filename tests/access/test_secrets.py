@@ -84,6 +84,24 @@ def test_a_mistake_is_named_without_the_secret(start, entry, cause):
     assert SECRET[:4] not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("projects --token Bearer @", "without the word Bearer"),
+        ("ingest --token bearer @ traces.pb", "without the word Bearer"),
+        ("projects postgresql://db/driftgate?password=@", "after --store"),
+        ("ingest traces.pb postgresql://db/driftgate?password=@", "after --store"),
+        ("projects --config postgresql://db/driftgate?password=@", "after --store"),
+        ("check --format json -b postgres://db/driftgate?password=@", "after --store"),
+    ],
+)
+def test_a_secret_in_the_wrong_place_is_not_repeated(cli, database, store, words, cause):
+    ran = cli(*words.replace("@", SECRET).split(), "--store", store)
+    assert ran.code == 5
+    assert cause in ran.out + ran.err
+    assert SECRET[:8] not in ran.out + ran.err
+
+
 def test_settings_do_not_show_a_secret():
     settings = Settings(tokens=TOKENS)
     assert secret("admin") not in f"{settings!r} {settings.model_dump_json()}"

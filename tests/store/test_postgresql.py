@@ -106,6 +106,10 @@ def test_every_command_works_and_none_shows_the_password(cli, empty, clock, monk
         " postgresql://driftgate:hunter2@{up}/postgres",
         "postgresql+asyncpg://driftgate:hunter2@{up}/postgres",
         "user=driftgate password=hunter2",
+        "postgresql://{up}/postgres&password=hunter2",
+        "postgresql://{up}/postgres;user=driftgate;password=hunter2",
+        "driftgate:hunter2@{up}/postgres",
+        "Server={up};User Id=driftgate;Password=hunter2",
     ],
 )
 def test_no_error_repeats_a_password(postgres, form, tmp_path, monkeypatch):

@@ -35,6 +35,7 @@ class StrictCommand(TyperCommand):
         if not ctx.resilient_parsing:
             values, extra, given = self.make_parser(ctx).parse_args(list(args))
             _refuse_doubtful(values, given)
+            _refuse_stray_secrets(values, extra)
             # Typer loads pydantic to convert even a string, which is a fifth of a check's run
             # time. So it sees only the lines that need it: for help, or to explain a mistake.
             with suppress(ValueError):
@@ -87,6 +88,17 @@ def _refuse_doubtful(values: dict[str, Any], given: list[Any]) -> None:
             # Unquoted, an unset variable leaves the next flag to be read as the value.
             if isinstance(word, str) and (not word.strip() or word.startswith("--")):
                 raise DriftgateError(f"{name} is empty. Is a variable unset?")
+
+
+def _refuse_stray_secrets(values: dict[str, Any], extra: list[str]) -> None:
+    """Taken for a file or a name, they would be repeated in whatever is said about that."""
+    if str(values.get("token")).lower() == "bearer":
+        raise DriftgateError("--token takes the token alone, without the word Bearer.")
+    others = [value for name, value in values.items() if name not in ("store", "url")]
+    for value in (extra, *others):
+        for word in value if isinstance(value, list | tuple) else [value]:
+            if re.match(r"postgres[\w+]*://", str(word)):
+                raise DriftgateError("A database's URL goes right after --store.")
 
 
 def _convert(value: Any, kind: Any) -> Any:

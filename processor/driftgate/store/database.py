@@ -17,7 +17,9 @@ from driftgate.store.schema import HEAD, VERSION_TABLE
 Item = TypeVar("Item")
 
 # A mistyped URL must not be taken for a file's name: errors repeat that, password and all.
-_NOT_A_PATH = re.compile(r"://|^\s*postgres(ql)?:|(^|\s)(host|dbname|password)\s*=", re.IGNORECASE)
+_NOT_A_PATH = re.compile(
+    r"://|^\s*postgres(ql)?:|^[^/\\]+:[^/\\]*@|(^|[\s;&?])(host|dbname|password)\s*=", re.IGNORECASE
+)
 _READERS = 4
 _LONG_WAIT_SECONDS = 30
 

@@ -75,6 +75,9 @@ def open_engine(target: str) -> tuple[Engine, str]:
         raise DriftgateError(_BAD_URL)
     if not re.fullmatch(r"[0-9,]*", given.get("port", "")):
         raise DriftgateError(_BAD_URL)
+    # As is a whole one, when the options start with `&` or `;` in place of `?`.
+    if any("password=" in given.get(part, "").lower() for part in ("host", "dbname")):
+        raise DriftgateError(_BAD_URL)
 
     engine = sa.create_engine(
         "postgresql+psycopg://",
