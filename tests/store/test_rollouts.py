@@ -1,6 +1,9 @@
 """A version belongs to its first revision, in its own scope, until retention."""
 
+from random import Random
+
 from driftgate.clock import DAY
+from driftgate.documents.figures import MAX_NAME_LENGTH
 from driftgate.store.baselines import Scope
 from driftgate.store.rollouts import first_revision
 
@@ -17,3 +20,13 @@ def test_a_version_keeps_its_first_revision_until_retention(database, upkeep, cl
     clock.advance(settings.retention + 2 * DAY)
     upkeep.expire()
     assert first("b") == "b"
+
+
+def test_the_longest_names_fit(database, clock):
+    random, four_bytes_each = Random(1), range(0x20000, 0x2A000)
+    project, environment, version = (
+        "".join(map(chr, random.sample(four_bytes_each, MAX_NAME_LENGTH))) for _ in range(3)
+    )
+    with database.write() as connection:
+        scope = Scope(project, environment)
+        assert first_revision(connection, scope, version, "a", clock.now()) == "a"

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, delete, select
 
+from driftgate.measure.labels import Stream
 from driftgate.store.appender import upsert
 from driftgate.store.baselines import Scope
 from driftgate.store.schema import rollouts
@@ -11,7 +12,7 @@ def first_revision(
     connection: Connection, scope: Scope, version: str, revision: str, now: int
 ) -> str:
     """`revision` itself, unless another came before it."""
-    key = {"project": scope.project, "environment": scope.environment, "version": version}
+    key = {"stream": Stream(scope.project, scope.environment, version).id}
     statement = upsert(connection.dialect, rollouts).on_conflict_do_nothing()
     connection.execute(statement, {**key, "revision": revision, "first_at": now})
     first: str = connection.execute(select(rollouts.c.revision).filter_by(**key)).scalar_one()

@@ -118,9 +118,8 @@ rejections = Table(
 rollouts = Table(
     "rollouts",
     metadata,
-    Column("project", Text, primary_key=True),
-    Column("environment", Text, primary_key=True),
-    Column("version", Text, primary_key=True),
+    # The three names themselves may be too long for a PostgreSQL index.
+    Column("stream", _Key, primary_key=True, autoincrement=False),
     Column("revision", Text, nullable=False),
     Column("first_at", BigInteger, nullable=False),
 )

@@ -83,7 +83,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "rollouts",
-        *_required(text, "project", "environment", "version", key=True),
+        _key("stream", serial=False),
         *_required(text, "revision"),
         *_required(number, "first_at"),
     )
