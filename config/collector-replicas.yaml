@@ -35,7 +35,7 @@ exporters:
           insecure: true
         # For replicas that ask for a token:
         # headers:
-        #   authorization: Bearer ${env:DRIFTGATE_TOKEN}
+        #   authorization: Bearer ${env:DRIFTGATE_INGEST_TOKEN}
         compression: gzip
         # One replica's own queue would be lost when that replica leaves. With these off, a
         # failure comes back to the queue below, and is routed again.

@@ -12,7 +12,7 @@ http: 127.0.0.1:4318
 # This server's identity in baselines. Without it, that is the URL that each caller uses.
 # public_url: https://driftgate.example.com
 
-# Who may call, by name. With any token here, only /healthz and /readyz answer without one. A secret
+# Who may call, by name. With any token here, every caller but a health probe needs one. A secret
 # comes from `env`, `file` or `token` (inline). The roles are ingest, read and pin. See docs/access.md.
 tokens:
   # collector: {env: DRIFTGATE_INGEST_TOKEN, roles: [ingest]}
@@ -67,6 +67,9 @@ metrics:
 policy:
   # A metric with fewer samples is not compared. 20 by default.
   # min_samples: 20
+
+  # Whether a breach must also be beyond noise to count as drift. See docs/method.md.
+  # confidence: on
 
   # A share (25%), an amount (50ms, 2pt), or both, of which the larger holds; then `worse` to let
   # improvements pass. `off` stops gating a metric, and `on` gates one that is only shown.
