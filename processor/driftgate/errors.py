@@ -19,6 +19,13 @@ class OverloadedError(UnavailableError):
         super().__init__("driftgate is overloaded.")
 
 
+class BugError(UnavailableError):
+    """What a caller is told of an exception that the server has logged."""
+
+    def __init__(self) -> None:
+        super().__init__("The server hit a bug. Its log has the details.")
+
+
 class MalformedError(DriftgateError):
     """Bytes that are not what they claim to be: a retry cannot help."""
 

@@ -1,7 +1,5 @@
 """Verdicts on model calls: first token, tokens and cost."""
 
-import io
-
 import msgspec
 import pytest
 
@@ -10,9 +8,9 @@ from driftgate.config import Settings
 from driftgate.gate.validation import decode_baseline
 from driftgate.report.check import print_check
 from driftgate.report.figures import print_figures
-from driftgate.report.page import Page
 from driftgate.service.ingest import Ingest
 from tests.support.calls import FIRST_TOKEN, IN_A_RUN, call
+from tests.support.printing import text
 from tests.support.spans import request, span
 
 COSTS = ("cost_per_call_usd", "cost_per_request_usd")
@@ -38,12 +36,6 @@ def finding(result, metric):
 
 def gated(pinned):
     return {name for name, figure in pinned.baseline.metrics.items() if figure.gated}
-
-
-def text(printer, document):
-    stream = io.StringIO()
-    printer(Page(stream), document)
-    return stream.getvalue()
 
 
 def test_tokens_and_call_latency_are_gated_only_in_place_of_cost_and_first_token(shop, calls):

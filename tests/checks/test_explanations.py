@@ -1,15 +1,13 @@
 """A finding says why, from real spans to the printed page."""
 
-import io
-
 import numpy as np
 import pytest
 
 from driftgate.clock import SECOND
 from driftgate.report.check import print_check
 from driftgate.report.figures import print_metrics
-from driftgate.report.page import Page
 from tests.support.calls import CACHE_READ, IN_A_RUN, call
+from tests.support.printing import text
 from tests.support.spans import request, span
 
 
@@ -31,12 +29,6 @@ def agent(shop, clock, ingest):
 
 def finding(result, metric="latency_p50_ms"):
     return next(each for each in result.findings if each.metric == metric)
-
-
-def text(printer, document):
-    stream = io.StringIO()
-    printer(Page(stream), document)
-    return stream.getvalue()
 
 
 @pytest.mark.parametrize("failed", [0, 1])

@@ -186,8 +186,7 @@ def _limits(proposals: Sequence[Proposal], held_out: Sequence[CheckResult]) -> I
             "within one version counts among them, since it may have been a false alarm."
         )
     if undecided := [each for each in held_out if each.verdict == "inconclusive"]:
-        latest = undecided[-1]
-        findings = [*latest.findings, *(row for row in latest.breakdown if row.blocks)]
+        findings = undecided[-1].decisive
         reasons = by_reason((each.metric, each.reason) for each in findings if each.status != "ok")
         yield (
             f"{counted(len(undecided), 'check')} stayed inconclusive. "

@@ -95,3 +95,8 @@ class CheckResult:
     """Whether it is inconclusive, and a longer window could change that."""
     page_url: str | None = None
     """The server's page for this window. Null without a server, or if no window was read."""
+
+    @property
+    def decisive(self) -> list[Finding]:
+        """The findings that count toward the verdict."""
+        return [*self.findings, *(row for row in self.breakdown if row.blocks)]

@@ -18,9 +18,8 @@ class Decision:
 
 def decide(result: CheckResult) -> Decision:
     """An improvement may be real, or a sign that work is skipped, so it waits for a person."""
-    decisive = [*result.findings, *(row for row in result.breakdown if row.blocks)]
     action: Action = "promote" if result.verdict == "pass" else "hold"
-    if any(each.status == "drift" and not each.improved for each in decisive):
+    if any(each.status == "drift" and not each.improved for each in result.decisive):
         action = "rollback"
     return Decision(
         action=action, verdict=result.verdict, summary=result.summary, page_url=result.page_url

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 
 from driftgate.documents.decoding import parse_json
 from driftgate.documents.problem import as_check_result, as_problem
-from driftgate.errors import DriftgateError, MalformedError, TooLargeError, UnavailableError
+from driftgate.errors import BugError, DriftgateError, MalformedError, TooLargeError
 from driftgate.suites.junit import read_junit
 from driftgate.suites.reading import is_xml
 
@@ -55,8 +55,7 @@ class StrictRoute(APIRoute):
                 raise
             except Exception:
                 log.exception("%s %s failed", request.method, self.path)
-                bug = UnavailableError("The server hit a bug. Its log has the details.")
-                return refuse(request, bug)
+                return refuse(request, BugError())
 
         return handle_strictly
 

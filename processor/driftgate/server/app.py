@@ -22,7 +22,7 @@ from driftgate.server.metrics import add_metrics
 from driftgate.server.openapi import complete_schema
 from driftgate.server.pages.routes import pages
 from driftgate.service.service import Service
-from driftgate.service.verdicts import Standings
+from driftgate.service.standings import Standings
 from driftgate.store.database import Database
 
 _NOT_READY = {"description": "Why not", "content": {"text/plain": {"schema": {"type": "string"}}}}

@@ -13,7 +13,7 @@ from driftgate.clock import SECOND, Clock
 from driftgate.errors import UnavailableError
 from driftgate.report.escaping import printable
 from driftgate.server.counts import Counts
-from driftgate.service.verdicts import Standing
+from driftgate.service.standings import Standing
 from driftgate.store import journal
 from driftgate.store.database import Database
 

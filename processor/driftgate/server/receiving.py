@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from driftgate.errors import DriftgateError, UnavailableError
+from driftgate.errors import BugError, DriftgateError
 from driftgate.service.ingest import Receipt
 
 RETRY_SECONDS = 1
@@ -41,7 +41,7 @@ class Refusal:
         """Whatever is not the sender's fault is ours, and so worth a retry."""
         if not isinstance(error, DriftgateError):
             log.error("An export failed", exc_info=error)
-            error = UnavailableError("The server hit a bug. Its log has the details.")
+            error = BugError()
         return Refusal(error.http_status, str(error))
 
     @property

@@ -27,8 +27,8 @@ from driftgate.server.intake import Intake
 from driftgate.server.keeper import Keeper
 from driftgate.server.memory import release_compiler, tune_allocator
 from driftgate.service.ingest import Ingest
+from driftgate.service.standings import Standings
 from driftgate.service.upkeep import Upkeep
-from driftgate.service.verdicts import Standings
 from driftgate.service.warm_up import warm_up
 from driftgate.store.database import Database
 

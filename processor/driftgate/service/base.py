@@ -21,8 +21,8 @@ from driftgate.service.selection import (
     validate_names,
     validate_selection,
 )
+from driftgate.service.standings import Standings
 from driftgate.service.traffic import Traffic
-from driftgate.service.verdicts import Standings
 from driftgate.store.baselines import Scope
 from driftgate.store.database import Database
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from driftgate.clock import HOUR, MINUTE, SECOND
 from driftgate.gate.metrics import PER_REQUEST
-from driftgate.service.reading import Activity
 from driftgate.service.selection import Stretch, next_second
 from driftgate.service.traffic import Traffic
 
@@ -18,12 +17,12 @@ def after_last_break(traffic: Traffic, shared: Stretch, one: str, other: str) ->
     """When the latest run began, if either version had stopped before it."""
     seen: set[tuple[str, Stretch]] = set()
     for slot in _slots(shared):
-        sending = _at_work(traffic, slot)
+        sending = traffic.at_work(slot.start, slot.end)
         for version, beside in ((one, other), (other, one)):
             if version in sending or any(v == version and s.start <= slot.start for v, s in seen):
                 continue
-            before = _at_work(traffic, Stretch(None, 0, slot.start)).get(version)
-            after = _at_work(traffic, Stretch(None, slot.end, shared.end)).get(version)
+            before = traffic.at_work(0, slot.start).get(version)
+            after = traffic.at_work(slot.end, shared.end).get(version)
             if before and after:
                 silence = Stretch(None, next_second(before.last), after.first // SECOND * SECOND)
                 if _is_break(traffic, silence, version, beside):
@@ -58,7 +57,3 @@ def _is_break(traffic: Traffic, silence: Stretch, version: str, beside: str) -> 
 def _requests(traffic: Traffic, stretch: Stretch, version: str) -> int:
     figure = traffic.metrics(stretch, [version]).get(PER_REQUEST.name)
     return figure.samples if figure else 0
-
-
-def _at_work(traffic: Traffic, stretch: Stretch) -> dict[str, Activity]:
-    return {each.version: each for each in traffic.during(stretch) if each.works}

@@ -15,9 +15,9 @@ from driftgate.gate.cases import with_cases
 from driftgate.gate.periods import DEFAULT_PERIOD
 from driftgate.gate.source import require_same_source
 from driftgate.gate.validation import validate_baseline
+from driftgate.service.against_control import NothingSharedError, check_canary, nothing_to_compare
+from driftgate.service.against_pin import check_traffic
 from driftgate.service.base import ServiceBase
-from driftgate.service.canary import NothingSharedError, check_canary, nothing_to_compare
-from driftgate.service.checking import check_traffic
 from driftgate.service.page_link import page_url
 from driftgate.service.reading import Reading
 from driftgate.service.records import Records, document_scope
@@ -37,8 +37,8 @@ from driftgate.service.selection import (
     validate_check,
     validate_names,
 )
+from driftgate.service.standings import Standing, judge
 from driftgate.service.traffic import Traffic
-from driftgate.service.verdicts import Standing, judge
 from driftgate.store.baselines import Scope
 from driftgate.store.rollouts import first_revision
 

@@ -17,8 +17,6 @@ from driftgate.windows.summary import summarise
 from driftgate.windows.tally import Tallies
 from driftgate.windows.tiers import FOREVER, Bucket, cover
 
-__all__ = ["FOREVER", "Activity", "Measured", "Reading", "Rejection"]
-
 _WINDOWS_REMEMBERED = 4  # One answer asks for the same several times, each through every version.
 
 

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from driftgate.clock import HOUR, MINUTE, to_datetime
 from driftgate.gate.wording import listed, moment
-from driftgate.service.reading import FOREVER, Activity
 from driftgate.service.selection import Stretch
 from driftgate.service.traffic import Traffic
+from driftgate.windows.tiers import FOREVER
 
 LONGEST_RUN = 6 * HOUR
 _SILENCE = 5 * MINUTE
@@ -16,9 +16,9 @@ _RENAME = "Give each rollout its own service.version."
 
 def resumed_at(traffic: Traffic, version: str, now: int) -> int | None:
     """The end of its last silence in which others were sending, as when a rollout is retried."""
-    if own := _at_work(traffic, now - LONGEST_RUN, FOREVER).get(version):
+    if own := traffic.at_work(now - LONGEST_RUN, FOREVER).get(version):
         for end in range(own.last // _SILENCE * _SILENCE, own.first, -_SILENCE):
-            sending = _at_work(traffic, end - _SILENCE, end)
+            sending = traffic.at_work(end - _SILENCE, end)
             if sending and version not in sending:
                 return end
     return None
@@ -71,10 +71,6 @@ def why_not_again(version: str) -> str:
 def _began(traffic: Traffic, version: str, now: int) -> int:
     """The first span of a live version's current run, as far back as a run is followed."""
     start = resumed_at(traffic, version, now) or now - LONGEST_RUN
-    own = _at_work(traffic, start, FOREVER).get(version)
+    own = traffic.at_work(start, FOREVER).get(version)
     # Runs that reach back to the limit are equally old.
     return own.first if own and own.first > now - LONGEST_RUN + _SILENCE else 0
-
-
-def _at_work(traffic: Traffic, start: int, end: int) -> dict[str, Activity]:
-    return {each.version: each for each in traffic.during(Stretch(None, start, end)) if each.works}

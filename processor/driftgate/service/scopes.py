@@ -8,9 +8,10 @@ from driftgate.documents.baseline import Revision
 from driftgate.documents.figures import OVERFLOW, UNSET, Project
 from driftgate.errors import DriftgateError
 from driftgate.gate.wording import listed, moment
-from driftgate.service.reading import Activity, Reading, Rejection
+from driftgate.service.reading import Activity, Reading
 from driftgate.service.selection import Stretch, only_environment
 from driftgate.store.baselines import Scope
+from driftgate.store.rejections import Rejection
 
 
 class UnknownScopeError(DriftgateError):

@@ -6,10 +6,11 @@ from functools import cached_property
 from driftgate.clock import to_datetime
 from driftgate.documents.figures import OVERFLOW, Figure, Figures, Source, Window
 from driftgate.gate.wording import listed, moment, scope_name
-from driftgate.service.reading import Activity, Reading, Rejection
+from driftgate.service.reading import Activity, Reading
 from driftgate.service.scopes import past_limit
 from driftgate.service.selection import Stretch
 from driftgate.store.baselines import Scope
+from driftgate.store.rejections import Rejection
 from driftgate.windows.figures import make_figures, overall_metrics
 from driftgate.windows.tally import Tallies
 from driftgate.windows.usage import make_totals
@@ -36,11 +37,15 @@ class Traffic:
     @property
     def rejected(self) -> dict[str, int]:
         """Spans, by reason."""
-        found = self._reading.rejections(self._scope.project)
-        return {e.reason: e.count for e in found if e.environment == self._scope.environment}
+        own = (each for each in self._rejections if each.environment == self._scope.environment)
+        return {each.reason: each.count for each in own}
 
     def during(self, stretch: Stretch) -> list[Activity]:
         return self._own(self._project_activity(stretch))
+
+    def at_work(self, start: int, end: int) -> dict[str, Activity]:
+        """By version, without those that only answered health probes."""
+        return {each.version: each for each in self.during(Stretch(None, start, end)) if each.works}
 
     def other_environments(self, stretch: Stretch) -> set[str]:
         active = {each.environment for each in self._project_activity(stretch)}

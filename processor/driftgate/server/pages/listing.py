@@ -9,7 +9,7 @@ from driftgate.documents.figures import Project
 from driftgate.documents.result import CheckResult
 from driftgate.server.pages.query import ListQuery, State
 from driftgate.service.service import Service
-from driftgate.service.verdicts import Standing
+from driftgate.service.standings import Standing
 
 PAGE_SIZE = 100
 

@@ -11,8 +11,8 @@ from driftgate.errors import DriftgateError
 from driftgate.gate.control import compare_with_control
 from driftgate.gate.policy import Policy
 from driftgate.gate.wording import listed, moment
+from driftgate.service.against_pin import LONGEST_SILENCE
 from driftgate.service.breaks import after_last_break
-from driftgate.service.checking import LONGEST_SILENCE
 from driftgate.service.reading import Activity
 from driftgate.service.selection import Stretch, has_time_flag, next_second
 from driftgate.service.traffic import Traffic

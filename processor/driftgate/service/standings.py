@@ -13,9 +13,9 @@ from driftgate.documents.baseline import Revision
 from driftgate.documents.problem import as_check_result
 from driftgate.documents.requests import Selection
 from driftgate.documents.result import VERDICTS, CheckResult
-from driftgate.errors import DriftgateError, UnavailableError
+from driftgate.errors import BugError, DriftgateError, UnavailableError
 from driftgate.gate.policy import Policy
-from driftgate.service.checking import check_traffic
+from driftgate.service.against_pin import check_traffic
 from driftgate.service.reading import Reading
 from driftgate.service.records import Records, document_scope
 from driftgate.service.traffic import Traffic
@@ -73,7 +73,7 @@ def judge(
         raise
     except Exception:
         log.exception("Checking %r failed", record.project)
-        result = as_check_result(UnavailableError("The server hit a bug. Its log has the details."))
+        result = as_check_result(BugError())
     blocking = [row for row in result.breakdown if row.blocks]
     return Standing(record, replace(result, breakdown=blocking), now)
 
