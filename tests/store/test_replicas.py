@@ -79,13 +79,19 @@ def test_processes_that_start_together_all_open_a_new_store(backend, tmp_path, r
             assert revisions == [(HEAD,)]
 
 
-def test_a_replica_stops_folding_once_a_newer_one_has_migrated(replica, clock):
+def test_a_replica_leaves_the_store_alone_once_a_newer_one_has_migrated(replica, clock):
     old, new = replica(), replica()
     old.export(request([span(clock.now())]))
     with new.database.write() as connection:
         connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '9000'")
-    with pytest.raises(UnavailableError, match="newer driftgate"):
-        old.upkeep.step()
+    for attempt in (old.upkeep.step, lambda: old.export(request([span(clock.now())])), old.totals):
+        with pytest.raises(UnavailableError, match="newer driftgate"):
+            attempt()
+
+    with new.database.add() as connection:
+        connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '{HEAD}'")
+    old.upkeep.step()
+    assert old.totals().spans == 1
 
 
 def test_what_a_dead_replica_acknowledged_is_seen_and_folded_by_another(replica, clock):

@@ -44,6 +44,7 @@ class Database:
         )
         self.url: str | None = None
         self.errors = 0
+        self._found_revision = HEAD
         if self.kind == "local":
             self.name, self._engine = target, sqlite.open_engine(target, create)
             self._begin = sqlite.BEGIN
@@ -99,6 +100,7 @@ class Database:
     @contextmanager
     def append(self) -> Iterator[Appender]:
         """The same, for every export: on a connection that stays open."""
+        self._refuse_newer()
         with self._appending, self._errors():
             try:
                 appender = self._begin_appending()
@@ -110,6 +112,8 @@ class Database:
 
     @contextmanager
     def _transaction(self, purpose: str) -> Iterator[Connection]:
+        if purpose != "write":  # Which looks again, at every fold.
+            self._refuse_newer()
         with self._errors(), self._engine.connect() as connection:
             if purpose == "write" and self.kind == "database":
                 postgresql.take_write_lock(connection)
@@ -174,12 +178,16 @@ class Database:
 
     def _known_revision(self, connection: Connection) -> str:
         revision: str = connection.exec_driver_sql(f"SELECT * FROM {VERSION_TABLE}").scalar_one()
-        if revision > HEAD:
+        self._found_revision = revision
+        self._refuse_newer()
+        return revision
+
+    def _refuse_newer(self) -> None:
+        if (revision := self._found_revision) > HEAD:
             raise UnavailableError(
                 f"The store {self.name} was written by a newer driftgate (its format is "
                 f"{revision}, and this one reads up to {HEAD}). Upgrade driftgate to open it."
             )
-        return revision
 
 
 def in_chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
