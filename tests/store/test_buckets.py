@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import func, select
 
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND
+from driftgate.service.marks import mark_end
 from driftgate.service.reading import Reading
-from driftgate.service.upkeep import mark_end
 from driftgate.store.schema import buckets, labels, sketches
 from tests.support.reading import measured, span_count
 from tests.support.spans import request, span

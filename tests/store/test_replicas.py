@@ -12,8 +12,9 @@ from driftgate.clock import DAY, MINUTE, SECOND
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import UnavailableError
 from driftgate.service.ingest import Ingest
+from driftgate.service.marks import mark_end
 from driftgate.service.service import Service
-from driftgate.service.upkeep import Upkeep, mark_end
+from driftgate.service.upkeep import Upkeep
 from driftgate.store import journal
 from driftgate.store.appender import Appender
 from driftgate.store.database import Database

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from driftgate.clock import DAY, MINUTE, SECOND, Clock
+from driftgate.clock import DAY, SECOND, Clock
 from driftgate.config import Settings
 from driftgate.measure.measurer import Batch, Measurer
 from driftgate.measure.quotas import InUse, Quotas
@@ -14,7 +14,6 @@ from driftgate.measure.seen import Seen
 from driftgate.store import journal, labels, receipts, rejections
 from driftgate.store.database import Database
 
-RECEIPTS_KEPT = 15 * MINUTE
 _CATCH_UP_EVERY = SECOND
 
 
@@ -70,7 +69,7 @@ class Ingest:
         A lone batch may be `joined` from the requests with these digests, if all of it is new.
         """
         now = self._clock.now()
-        expires = now + (self._settings.retention + 2 * DAY if saved else RECEIPTS_KEPT)
+        expires = now + (self._settings.retention + 2 * DAY if saved else receipts.KEPT_FOR)
         self._save_labels(batches, now)
         count = sum([len(batch.rows) for batch in batches])
         parts, answers = [], []

@@ -14,6 +14,7 @@ from driftgate.gate.periods import DEFAULT_PERIOD
 from driftgate.gate.pinning import baseline_of, pin
 from driftgate.gate.validation import validate_baseline
 from driftgate.service.base import ServiceBase
+from driftgate.service.marks import mark_end
 from driftgate.service.records import document_scope, replacement_changes
 from driftgate.service.scopes import UnknownScopeError, choose_scope
 from driftgate.service.selection import (
@@ -22,7 +23,6 @@ from driftgate.service.selection import (
     required_project,
     resolve_stretch,
 )
-from driftgate.service.upkeep import mark_end
 
 
 class _EmptyWindowError(NotPinnedError):

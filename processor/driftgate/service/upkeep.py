@@ -5,14 +5,12 @@ Each step is one transaction, which any process may run, and which changes no co
 
 from functools import partial
 
-from driftgate.clock import DAY, HOUR, MINUTE, SECOND, Clock
+from driftgate.clock import DAY, HOUR, MINUTE, Clock
 from driftgate.config import Settings
-from driftgate.service.ingest import RECEIPTS_KEPT
 from driftgate.store import journal, labels, receipts, rejections, rollouts
 from driftgate.store.buckets import Buckets
 from driftgate.store.database import Database
 from driftgate.windows.fold import Unfolded, merge_into, widen
-from driftgate.windows.tiers import cover
 
 STEP_BYTES = 4 << 20
 """How much one transaction takes on. It bounds memory, and how long others wait to write."""
@@ -22,7 +20,7 @@ class Upkeep:
     def __init__(self, database: Database, settings: Settings, clock: Clock) -> None:
         self._database, self._settings, self._clock = database, settings, clock
         # A sender that could not reach us has yet to retry, however long we were down.
-        self._forget_at = clock.now() + RECEIPTS_KEPT
+        self._forget_at = clock.now() + receipts.KEPT_FOR
         self._expire_at = 0
 
     def run(self) -> None:
@@ -99,18 +97,3 @@ class Upkeep:
             buckets.add_roots(parents)
             buckets.set_parents(moves)
         return True
-
-
-def mark_end(database: Database, project: str, environment: str, instant: int) -> int:
-    """Keep buckets from ever merging across a snapshot's end. Returns the edge really used."""
-    with database.write() as connection:
-        buckets = Buckets(connection)
-        roots = buckets.roots(project, environment)
-        edge = cover(roots, 0, instant - instant % SECOND, buckets.children).end
-        opened = cover(roots, 0, edge, buckets.children).opened
-        removed = {bucket.id for bucket in opened}
-        orphans = [child for family in buckets.children(opened).values() for child in family]
-        buckets.set_parents([(child, None) for child in orphans if child.id not in removed])
-        buckets.remove(opened)
-        buckets.add_mark(project, environment, edge)
-    return edge

@@ -17,9 +17,8 @@ _WAITING = 0
 """The id of the entry that holds calls which wait for their copies."""
 
 _MOST_ENTRIES = 10_000
-_PIECE_BYTES = (
-    1 << 20
-)  # SQLite goes through a blob again to delete it, so do that while it is cached.
+# SQLite goes through a blob again to delete it, so do that while it is cached.
+_PIECE_BYTES = 1 << 20
 
 _SIZE = func.length(journal.c.samples) + func.length(journal.c.calls)
 _SIZE += func.length(journal.c.absorbed)

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import Connection, bindparam, case, delete, false, update
 
+from driftgate.clock import MINUTE
 from driftgate.measure.measurer import Batch
 from driftgate.measure.rows import Rows, take
 from driftgate.store.appender import Appender, upsert
 from driftgate.store.schema import journal, receipts
+
+KEPT_FOR = 15 * MINUTE
 
 _THE_RECEIPT = update(receipts).where(receipts.c.digest == bindparam("of"))
 _UNTIL = bindparam("until", type_=receipts.c.expires.type)

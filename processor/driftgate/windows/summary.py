@@ -11,8 +11,8 @@ from driftgate.documents.figures import Dimension
 from driftgate.measure.labels import Detail, Rates
 from driftgate.otlp.kernel import Array
 from driftgate.windows.cells import Cells, digest_of
-from driftgate.windows.fold import FindLabels
 from driftgate.windows.grouping import distinct, numbered
+from driftgate.windows.labelled import FindLabels
 from driftgate.windows.measures import BY_CODE, COST, COST_FROM_SPAN, Measure
 from driftgate.windows.tally import Tallies, Tally
 
