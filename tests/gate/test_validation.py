@@ -41,6 +41,16 @@ def test_a_faulty_baseline_is_refused_with_the_fault(change, message):
         decode_baseline(json.dumps(VALID | change))
 
 
+@pytest.mark.parametrize(
+    "url", ["postgresql://me:hunter2@db/gate", "postgresql://db/gate?password=hunter2"]
+)
+def test_a_password_in_a_source_is_refused_and_not_repeated(url):
+    source = {"kind": "database", "url": url, "project": "shop"}
+    with pytest.raises(MalformedError, match=r"source\.url.*password") as refusal:
+        decode_baseline(json.dumps(VALID | {"source": source}))
+    assert "hunter2" not in str(refusal.value)
+
+
 @pytest.mark.parametrize("text", ["", "[]", "{}", json.dumps(VALID)[:-9]])
 def test_what_is_not_a_baseline_is_refused(text):
     with pytest.raises(MalformedError, match="not valid"):

@@ -1,5 +1,6 @@
 """Whether two windows were measured in the same place."""
 
+import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -10,6 +11,7 @@ from driftgate.gate.wording import scope_name
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LOOPBACK = "127.0.0.1"
 _LOOPBACK_SPELLINGS = {"localhost", "::1", "0:0:0:0:0:0:0:1", "::ffff:127.0.0.1", "0.0.0.0", "::"}
+_CREDENTIALS = re.compile(r"^(\w+://)?[^/]*@|password\s*=", re.IGNORECASE)
 
 
 def normalise_url(url: str) -> str:
@@ -37,12 +39,15 @@ def normalise_host(host: str) -> str:
 
 def normalise_source(source: Source) -> Source:
     url = normalise_url(source.url or "") if source.kind == "collector" else source.url
+    if source.kind == "database" and _CREDENTIALS.search(url or ""):
+        raise DriftgateError("A database's address must not hold a user or a password.")
     environment = None if source.environment == UNSET else source.environment
     return replace(source, url=url, environment=environment)
 
 
 def describe_source(source: Source) -> str:
-    place = "a local store" if source.kind == "local" else f"the {source.kind} at {source.url!r}"
+    url = normalise_source(source).url
+    place = "a local store" if source.kind == "local" else f"the {source.kind} at {url!r}"
     return f"{scope_name(source.project, source.environment)} on {place}"
 
 
