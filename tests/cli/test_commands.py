@@ -70,7 +70,9 @@ def test_a_file_from_another_source_is_refused_until_rebound(gate, release):
 
 def test_a_snapshot_that_gates_nothing_writes_nothing(gate, release):
     release(count=3)
-    assert gate("snapshot", "-p", "shop", "-o", "base.json").code == 2
+    refused = gate("snapshot", "-p", "shop", "-o", "base.json")
+    assert refused.code == 2
+    assert refused.err.startswith("NOT PINNED (exit 2)")
     assert not Path("base.json").exists()
 
 

@@ -19,6 +19,7 @@ from driftgate.documents.problem import as_check_result
 from driftgate.errors import DriftgateError
 from driftgate.report.page import Page
 
+_FAILURES = {2: "NOT PINNED", 3: "SOURCE MISMATCH", 4: "NO BASELINE", 5: "ERROR"}
 _CREDENTIALS = re.compile(r"(?<=://)\S*@")
 
 app = typer.Typer(cls=Group, add_completion=False)
@@ -107,4 +108,5 @@ def _form_of_check(arguments: list[str]) -> str | None:
 
 
 def _print_failure(failure: DriftgateError) -> None:
-    Page(sys.stderr).line((f"ERROR (exit {failure.exit_code})", "bold red"), f": {failure}")
+    label = f"{_FAILURES[failure.exit_code]} (exit {failure.exit_code})"
+    Page(sys.stderr).line((label, "bold red"), f": {failure}")
