@@ -242,8 +242,10 @@ def _scan(
                     continue
                 if count == shapes.shape[1]:
                     return count + 1, 0
+                # Of a large span only the start is read: the rest is a prompt, which is skipped.
+                upcoming = at if at - start > _PREFETCHED else at + _PREFETCHED
                 for ahead in range(0, min(at - start, _PREFETCHED), _CACHE_LINE):
-                    prefetch(data, at + _PREFETCHED + ahead)
+                    prefetch(data, upcoming + ahead)
                 for ahead in range(0, len(shared), _CACHE_LINE // 8):
                     prefetch(columns, (count + 2) * len(shared) + ahead)
                 row = columns[count]
