@@ -1,9 +1,10 @@
 """Every table in docs/performance.md. Each module also runs alone."""
 
-from benchmarks import checks, features, ingest, memory
+from benchmarks import access, checks, features, ingest, memory
 
 for heading, benchmark in {
     "Ingest": ingest.main,
+    "Tokens": access.main,
     "Memory": memory.main,
     "Checks": lambda: checks.main([]),
     "Everything else": lambda: features.main([]),
