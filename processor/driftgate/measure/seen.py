@@ -14,7 +14,7 @@ REMEMBERED_FOR = 10 * MINUTE
 REMEMBERED_SPANS = 4_000_000
 
 _GENERATIONS = 8
-_MAX_LOAD = 0.75
+_MAX_LOAD = 0.82
 _AHEAD = 12
 
 # A line is one of the processor's cache lines: 7 keys, then a byte for each with the generation

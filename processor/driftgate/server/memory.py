@@ -22,11 +22,16 @@ def tune_allocator() -> None:
         mallopt(_TRIM_THRESHOLD, 64 << 20)
 
 
+def release_free_pages() -> None:
+    """glibc gives back only the top of its heap, so the holes below would stay resident."""
+    if _HAS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def release_compiler() -> None:
     """Once the kernels are loaded, LLVM's 60 MB lie unused. If needed, they are read in again."""
     if _HAS_GLIBC:
         libc = ctypes.CDLL(None)
-        libc.malloc_trim(0)
         for *bounds, changed in _LLVM_MAPPING.findall(Path("/proc/self/smaps").read_bytes()):
             start, end = (int(bound, 16) for bound in bounds)
             if not int(changed):  # Relocated pages differ from the file's.

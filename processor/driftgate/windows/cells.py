@@ -49,11 +49,9 @@ class Cells:
 
     @staticmethod
     def join(parts: Sequence["Cells"]) -> "Cells":
-        cells, centroids = (
-            [p.cells.tobytes() for p in parts],
-            [p.centroids.tobytes() for p in parts],
-        )
-        return Cells.decode(cells, centroids)
+        # As bytes, since NumPy copies records a field at a time.
+        cells = np.concatenate([part.cells.view(np.uint8) for part in parts]).view(CELL)
+        return Cells(cells, np.concatenate([part.centroids for part in parts]))
 
     def offsets(self) -> Array:
         return np.concatenate(([0], np.cumsum(self.cells["centroids"])))
@@ -72,11 +70,9 @@ class Cells:
         rank[order] = np.arange(len(order))
         merged = self.merge(rank[series], len(order))
         bounds = np.searchsorted(bucket[examples][order], np.arange(buckets + 1))
-        cells, centroids = merged.cells.tobytes(), merged.centroids.tobytes()
-        cell_ranges = pairwise((bounds * CELL.itemsize).tolist())
-        centroid_ranges = pairwise((merged.offsets()[bounds] * 16).tolist())
-        for (a, b), (c, d) in zip(cell_ranges, centroid_ranges, strict=True):
-            yield cells[a:b], centroids[c:d]
+        ranges = pairwise(bounds.tolist()), pairwise(merged.offsets()[bounds].tolist())
+        for (a, b), (c, d) in zip(*ranges, strict=True):
+            yield merged.cells[a:b].tobytes(), merged.centroids[c:d].tobytes()
 
 
 def digest_of(centroids: Array) -> TDigest:

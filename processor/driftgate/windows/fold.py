@@ -134,9 +134,14 @@ def _leaves(parts: Sequence[Labelled], now: int, marks: Marks) -> list[Bucket]:
     extent = np.concatenate(extents)
     bucket_of_second, buckets = _buckets(streams, extent, leaf_levels(extent[:, 0], now), marks)
 
+    _fill(buckets, *_tallied(parts, [bucket_of_second[second] for second in seconds_of_rows]))
+    return buckets
+
+
+def _tallied(parts: Sequence[Labelled], buckets_of_rows: Sequence[Array]) -> tuple[Cells, Array]:
+    """Every measure of the rows, and the bucket of each cell."""
     tallied, bucket_of_cell = [], []
-    for part, second_of in zip(parts, seconds_of_rows, strict=True):
-        bucket_of = bucket_of_second[second_of]
+    for part, bucket_of in zip(parts, buckets_of_rows, strict=True):
         series, examples = distinct(bucket_of, part.index)
         labels, flags = part.rows["label"][examples], np.bitwise_or.reduce(part.rows["flags"])
         for measure in MEASURES:
@@ -146,8 +151,7 @@ def _leaves(parts: Sequence[Labelled], now: int, marks: Marks) -> list[Bucket]:
                 )
                 tallied.append(cells)
                 bucket_of_cell.append(bucket_of[examples[present]])
-    _fill(buckets, Cells.join(tallied), np.concatenate(bucket_of_cell))
-    return buckets
+    return Cells.join(tallied), np.concatenate(bucket_of_cell)
 
 
 def cells_of(buckets: Sequence[Bucket]) -> Cells:
