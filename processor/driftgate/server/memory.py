@@ -1,6 +1,7 @@
 """Keeping a server's resident memory small and level, on Linux with glibc."""
 
 import ctypes
+import gc
 import mmap
 import platform
 import re
@@ -22,8 +23,9 @@ def tune_allocator() -> None:
         mallopt(_TRIM_THRESHOLD, 64 << 20)
 
 
-def release_free_pages() -> None:
-    """glibc gives back only the top of its heap, so the holes below would stay resident."""
+def release_unused() -> None:
+    """Left alone, SQLAlchemy's cycles wait minutes for a collection, and glibc keeps its holes."""
+    gc.collect()
     if _HAS_GLIBC:
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -26,14 +26,14 @@ from driftgate.server.grpc_receiver import GrpcReceiver
 from driftgate.server.http_receiver import HttpReceiver
 from driftgate.server.intake import Intake
 from driftgate.server.keeper import Keeper
-from driftgate.server.memory import release_compiler, release_free_pages, tune_allocator
+from driftgate.server.memory import release_compiler, release_unused, tune_allocator
 from driftgate.service.ingest import Ingest
 from driftgate.service.standings import Standings
 from driftgate.service.upkeep import Upkeep
 from driftgate.service.warm_up import warm_up
 from driftgate.store.database import Database
 
-_RELEASE_EVERY_SECONDS = 3
+_RELEASE_EVERY_SECONDS = 5
 _DRAIN_SECONDS = 20
 
 log = logging.getLogger(__name__)
@@ -109,7 +109,7 @@ def serve(settings: Settings) -> None:
             log.warning("There are no tokens: anyone who can reach it may send, read and pin.")
         for second in itertools.count():
             if second % _RELEASE_EVERY_SECONDS == 0:
-                release_free_pages()
+                release_unused()
             if stop.wait(1):  # A signal that another thread received does not end a wait.
                 break
         log.info("Finishing the requests under way.")
