@@ -37,8 +37,7 @@ class Traffic:
     @property
     def rejected(self) -> dict[str, int]:
         """Spans, by reason."""
-        own = (each for each in self._rejections if each.environment == self._scope.environment)
-        return {each.reason: each.count for each in own}
+        return {each.reason: each.count for each in self._own_rejections}
 
     def during(self, stretch: Stretch) -> list[Activity]:
         return self._own(self._project_activity(stretch))
@@ -92,12 +91,8 @@ class Traffic:
         return "; ".join(clauses)
 
     def clock_skew(self, stretch: Stretch) -> str | None:
-        for rejection in self._rejections:
-            if (
-                rejection.environment == self._scope.environment
-                and rejection.reason == "future"
-                and stretch.start <= rejection.last_at < stretch.end
-            ):
+        for rejection in self._own_rejections:
+            if rejection.reason == "future" and stretch.start <= rejection.last_at < stretch.end:
                 return (
                     "spans were rejected for clock skew (dated in the future), last at "
                     f"{moment(to_datetime(rejection.last_at))}"
@@ -106,12 +101,15 @@ class Traffic:
 
     def refused_versions(self, since: int) -> str | None:
         """One of them may be the release that the caller means, and then no other can stand in."""
-        own = (each for each in self._rejections if each.environment == self._scope.environment)
-        return past_limit(own, "versions", since)
+        return past_limit(self._own_rejections, "versions", since)
 
     @cached_property
     def _rejections(self) -> list[Rejection]:
         return self._reading.rejections(self._scope.project)
+
+    @property
+    def _own_rejections(self) -> list[Rejection]:
+        return [each for each in self._rejections if each.environment == self._scope.environment]
 
     def _lost(self, stretch: Stretch) -> list[str]:
         clauses = [self.clock_skew(stretch), self.refused_versions(stretch.start)]

@@ -19,10 +19,11 @@ class Certificates:
         if tls.client_ca_file:
             trust(self.http, tls.client_ca_file)
             self.http.verify_mode = ssl.CERT_REQUIRED
-        if _ED25519_KEY in read_pem(tls.key_file):  # gRPC would load it, and fail every handshake.
+        key = read_pem(tls.key_file)
+        if _ED25519_KEY in key:  # gRPC would load it, and fail every handshake.
             raise DriftgateError(f"gRPC cannot use {tls.key_file}: give an RSA or ECDSA key.")
         self.grpc = grpc.ssl_server_credentials(
-            [(read_pem(tls.key_file), read_pem(tls.cert_file))],
+            [(key, read_pem(tls.cert_file))],
             root_certificates=read_pem(tls.client_ca_file) if tls.client_ca_file else None,
             require_client_auth=bool(tls.client_ca_file),
         )
