@@ -7,6 +7,7 @@ import json
 import secrets
 import statistics
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 from benchmarks.ingest import CASES, WARM_UP_BATCHES, run_round
 from benchmarks.loads import Batches, project_name
 from benchmarks.receivers import driftgate
+from benchmarks.timing import print_table
 
 ROUNDS = 5
 REQUESTS_A_ROUND = 2_000
@@ -26,12 +28,11 @@ def _side_by_side(servers, case, batches, count) -> list[float]:
     return [each.result()[""] for each in rounds]
 
 
-def main() -> None:
+def rows() -> Iterator[list[str]]:
     token = secrets.token_hex(32)
     entry = {"token": token, "roles": ["ingest", "read"], "projects": [project_name(0)]}
-    print("| Load | CPU time, against no tokens (median) | Range |\n|---|--:|--:|")
     for case in map(CASES.get, ("mixed", "http", "small")):
-        batches, count = Batches(case.load, case.batch, as_json=False), REQUESTS_A_ROUND
+        batches, count = Batches(case.load, case.batch), REQUESTS_A_ROUND
         with ExitStack() as stack:
             config = Path(stack.enter_context(tempfile.TemporaryDirectory()), "config.yaml")
             config.write_text(json.dumps({"tokens": {"sender": entry}}))
@@ -45,7 +46,11 @@ def main() -> None:
                 server.require_counted((WARM_UP_BATCHES + ROUNDS * count) * case.batch)
         ratios = [closed / open_ for closed, open_ in spent]
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        print(f"| {case.title} | {statistics.median(ratios):.2f} | {spread} |", flush=True)
+        yield [case.title, f"{statistics.median(ratios):.2f}", spread]
+
+
+def main() -> None:
+    print_table(("Load", "CPU time, against no tokens (median)", "Range"), rows())
 
 
 if __name__ == "__main__":

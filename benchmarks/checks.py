@@ -27,7 +27,16 @@ import httpx
 from benchmarks.history import SPANS_PER_TRACE, Shop, Traces, past
 from benchmarks.receivers import Receiver
 from benchmarks.senders import connect
-from benchmarks.timing import DRIFTGATE, duration, print_table, run, seconds, timed, use_bytecode
+from benchmarks.timing import (
+    DRIFTGATE,
+    duration,
+    print_table,
+    require_count,
+    run,
+    seconds,
+    timed,
+    use_bytecode,
+)
 from driftgate.clock import DAY, HOUR, SECOND, to_instant
 from tests.support.server import Serving, serving
 
@@ -105,8 +114,7 @@ class Week:
 
     def require_counted(self, client: httpx.Client) -> None:
         (project,) = client.get(f"{self.server.url}/api/v1/projects").json()
-        if project["spans"] != self.sent:
-            sys.exit(f"{self.sent:,} spans were sent, but {project['spans']:,} were counted")
+        require_count(self.sent, project["spans"])
 
     def _traces_until(self, end: int) -> Traces:
         due = math.ceil((end - self._began) * self._traces_a_nanosecond)

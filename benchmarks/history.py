@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
 
+from benchmarks.timing import require_count
 from driftgate.config import Settings
 from driftgate.documents.requests import Selection, SnapshotOptions
 from driftgate.service.ingest import Ingest
@@ -180,9 +181,7 @@ class Past:
         self.service.snapshot(Selection(project=project, until=until), SnapshotOptions())
 
     def require_counted(self, sent: int) -> None:
-        counted = sum(each.spans for each in self.service.projects())
-        if counted != sent:
-            raise SystemExit(f"{sent:,} spans were sent, but {counted:,} were counted")
+        require_count(sent, sum(each.spans for each in self.service.projects()))
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import argparse
 import math
 import statistics
 import sys
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from benchmarks.loads import Batches, project_name
 from benchmarks.receivers import OURS, PEERS, Receiver
 from benchmarks.senders import connect
+from benchmarks.timing import print_table
 
 WARM_UP_BATCHES = 20
 
@@ -85,24 +87,27 @@ def measure(case: Case, rounds: int) -> dict[str, list[float]]:
     return {name: [count * case.batch / each[name] for each in spent] for name in receivers}
 
 
-def table_row(case: Case, rates: dict[str, list[float]]) -> str:
+def table_row(case: Case, rates: dict[str, list[float]]) -> list[str]:
     ours = rates["driftgate"]
     cells = [case.title, f"{statistics.median(ours):,.0f}"]
     for peer in PEERS:
         ratios = [mine / theirs for mine, theirs in zip(ours, rates.get(peer, ()), strict=False)]
         spread = f"({min(ratios):.2f} to {max(ratios):.2f})" if ratios else ""
         cells.append(f"**{statistics.median(ratios):.2f}** {spread}" if ratios else "")
-    return f"| {' | '.join(cells)} |"
+    return cells
+
+
+def rows(names: Iterable[str], rounds: int) -> Iterator[list[str]]:
+    for name in names:
+        rates = measure(CASES[name], rounds)
+        yield table_row(CASES[name], rates)
+        medians = {peer: round(statistics.median(each)) for peer, each in rates.items()}
+        print(name, medians, file=sys.stderr)
 
 
 def main(names=tuple(CASES), rounds=5) -> None:
-    peers = " | ".join(f"Times {peer}'s" for peer in PEERS)
-    print(f"| Load | Spans per CPU-second | {peers} |\n|---|--:|{'--:|' * len(PEERS)}")
-    for name in names:
-        rates = measure(CASES[name], rounds)
-        print(table_row(CASES[name], rates), flush=True)
-        medians = {peer: round(statistics.median(each)) for peer, each in rates.items()}
-        print(name, medians, file=sys.stderr)
+    heading = "Load", "Spans per CPU-second", *(f"Times {peer}'s" for peer in PEERS)
+    print_table(heading, rows(names, rounds))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
+from benchmarks.timing import require_count
 from driftgate.client import Client
 from driftgate.store import schema
 from driftgate.store.database import Database
@@ -44,8 +45,7 @@ class Receiver:
         if self.counted:
             with suppress(TimeoutError):  # The Collector's counts appear at its next flushes.
                 wait_until(lambda: self.counted() >= sent, "counts", 3 * _COLLECTOR_FLUSH_SECONDS)
-            if (counted := self.counted()) != sent:
-                sys.exit(f"{sent:,} spans were sent, but {counted:,} were counted")
+            require_count(sent, self.counted())
 
 
 @contextmanager

@@ -49,6 +49,11 @@ def run(*command: str | Path, codes: Sequence[int] = (0,), **options) -> str:
     return done.stdout
 
 
+def require_count(sent: int, counted: int) -> None:
+    if counted != sent:
+        raise SystemExit(f"{sent:,} spans were sent, but {counted:,} were counted")
+
+
 def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
 
