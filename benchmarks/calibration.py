@@ -27,9 +27,9 @@ from driftgate.config import Settings
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import DriftgateError, NotPinnedError
-from driftgate.service.ingest import Ingest
+from driftgate.ingest.pipeline import Ingest
+from driftgate.ingest.upkeep import Upkeep
 from driftgate.service.service import Service
-from driftgate.service.upkeep import Upkeep
 from driftgate.store.database import Database
 from tests.support.calls import FIRST_TOKEN, call
 from tests.support.clock import NOON, FakeClock

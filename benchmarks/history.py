@@ -11,9 +11,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Sp
 from benchmarks.timing import require_count
 from driftgate.config import Settings
 from driftgate.documents.requests import Selection, SnapshotOptions
-from driftgate.service.ingest import Ingest
+from driftgate.ingest.pipeline import Ingest
+from driftgate.ingest.upkeep import Upkeep
 from driftgate.service.service import Service
-from driftgate.service.upkeep import Upkeep
 from driftgate.store.database import Database
 from tests.support.calls import FIRST_TOKEN, call
 from tests.support.clock import FakeClock

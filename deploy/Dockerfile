@@ -8,7 +8,7 @@ ENV PATH=/opt/driftgate/bin:$PATH
 COPY . /usr/src/driftgate
 RUN python -m venv /opt/driftgate \
     && pip install --no-cache-dir "/usr/src/driftgate[postgres]" \
-    && python -c "from driftgate.service.warm_up import warm_up; warm_up()"
+    && python -c "from driftgate.ingest.warm_up import warm_up; warm_up()"
 RUN mkdir -p /var/lib/driftgate && chown 10001:10001 /var/lib/driftgate
 
 # Beyond loopback, `serve` starts only with a config that has tokens, or with --allow-anyone.

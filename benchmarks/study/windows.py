@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from driftgate.baselines.pinning import pin
 from driftgate.documents.figures import Source, Window
-from driftgate.gate.pinning import pin
 from driftgate.gate.policy import PolicyConfig, resolve_policy
-from driftgate.windows.cells import digest_of
-from driftgate.windows.figures import make_figures
-from driftgate.windows.measures import MEASURES
-from driftgate.windows.tally import Tallies, Tally
+from driftgate.series.cells import digest_of
+from driftgate.series.figures import make_figures
+from driftgate.series.measures import MEASURES
+from driftgate.series.tallies import Tallies, Tally
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 _SKETCHED = {measure.name for measure in MEASURES if measure.sketched}

@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from driftgate.baseline_file import read_baseline as read_baseline
-    from driftgate.baseline_file import write_baseline as write_baseline
+    from driftgate.baselines.file import read_baseline as read_baseline
+    from driftgate.baselines.file import write_baseline as write_baseline
+    from driftgate.cases.reading import read_suite as read_suite
     from driftgate.client import Client as Client
     from driftgate.documents.requests import CheckOptions as CheckOptions
     from driftgate.documents.requests import Selection as Selection
     from driftgate.documents.requests import SnapshotOptions as SnapshotOptions
     from driftgate.errors import DriftgateError as DriftgateError
-    from driftgate.suites.reading import read_suite as read_suite
 
 # Loaded on first use, so that importing any one module does not pay for these.
 _HOMES = {
@@ -20,9 +20,9 @@ _HOMES = {
     "DriftgateError": "errors",
     "Selection": "documents.requests",
     "SnapshotOptions": "documents.requests",
-    "read_baseline": "baseline_file",
-    "read_suite": "suites.reading",
-    "write_baseline": "baseline_file",
+    "read_baseline": "baselines.file",
+    "read_suite": "cases.reading",
+    "write_baseline": "baselines.file",
 }
 __all__ = list(_HOMES)
 

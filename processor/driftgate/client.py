@@ -17,9 +17,8 @@ from driftgate.documents.calibration import Calibration
 from driftgate.documents.cases import Suite, validate_scores
 from driftgate.documents.figures import Figures, Project
 from driftgate.documents.loading import SAVED_RECORDS, Outcome
-from driftgate.documents.problem import Problem
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
-from driftgate.documents.result import VERDICTS, CheckResult
+from driftgate.documents.result import VERDICTS, CheckResult, Problem
 from driftgate.errors import (
     DriftgateError,
     NoBaselineError,

@@ -1,7 +1,13 @@
-"""Time, passed in so that tests can move it. Instants are nanoseconds since the Unix epoch."""
+"""Time: the clock, which tests can replace, and the ways in which users write times and periods.
 
+Instants are nanoseconds since the Unix epoch.
+"""
+
+import re
 import time
 from datetime import UTC, datetime, timedelta
+
+from driftgate.errors import DriftgateError
 
 SECOND = 1_000_000_000
 MINUTE = 60 * SECOND
@@ -27,3 +33,47 @@ def to_datetime(instant: int) -> datetime:
 
 def to_instant(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND * 1000
+
+
+DEFAULT_PERIOD = "week"
+
+_NAMED_LENGTHS = {"week": 7 * DAY, "month": 30 * DAY}
+_UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
+_LENGTH = re.compile(r"([0-9]{1,9})([smhd])")
+
+
+def parse_length(text: str) -> int | None:
+    """Nanoseconds in `90s`, `15m`, `6h` or `3d`; None for anything else."""
+    match = _LENGTH.fullmatch(text)
+    return int(match[1]) * _UNITS[match[2]] if match else None
+
+
+def period_start(period: str, end: int) -> int:
+    """Where a period that runs up to `end` starts; 0 for no lower edge."""
+    if period == "all":
+        return 0
+    if period == "today":
+        # A window excludes its end, so one that ends at midnight is of the day before.
+        return max(0, (end - 1) // DAY * DAY)
+    length = _NAMED_LENGTHS.get(period) or parse_length(period)
+    if not length:
+        raise DriftgateError(
+            f"Unknown period {period!r}. Use today, week, month, all, "
+            "or a length such as 15m, 6h or 3d."
+        )
+    return max(0, end - length)
+
+
+def parse_time(flag: str, text: str, now: int) -> int:
+    if (age := parse_length(text)) is not None:
+        return max(0, now - age)
+    try:
+        when = datetime.fromisoformat(text.upper())
+    except ValueError:
+        when = None
+    if when is None or when.tzinfo is None:
+        raise DriftgateError(
+            f"{flag} takes a time with its zone, such as 2026-03-01T09:00:00Z, "
+            f"or an age such as 10m; not {text!r}."
+        )
+    return max(0, to_instant(when))

@@ -16,11 +16,10 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from driftgate.clock import DAY, HOUR
+from driftgate.clock import DAY, HOUR, parse_length
+from driftgate.documents.source import normalise_url
 from driftgate.errors import DriftgateError
-from driftgate.gate.periods import parse_length
 from driftgate.gate.policy import PolicyConfig, resolve_policy
-from driftgate.gate.source import normalise_url
 from driftgate.grant import Role
 from driftgate.measure.settings import MeasureSettings, Name, Section
 from driftgate.yaml_file import read_mapping

@@ -8,12 +8,11 @@ polls those are depends on the time and on sample counts, never on what the poll
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from driftgate.clock import DAY, MINUTE, SECOND, Clock
+from driftgate.clock import DAY, MINUTE, SECOND, Clock, parse_length
 from driftgate.documents.requests import CheckOptions, Operations, Selection
 from driftgate.documents.result import CheckResult
 from driftgate.errors import DriftgateError, UnavailableError
-from driftgate.gate.periods import parse_length
-from driftgate.gate.wording import counted
+from driftgate.wording import counted
 
 MOST_LOOKS = 10
 

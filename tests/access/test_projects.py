@@ -9,10 +9,10 @@ from driftgate.client import Client
 from driftgate.clock import HOUR
 from driftgate.config import Settings
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
+from driftgate.documents.source import describe_source
 from driftgate.errors import DriftgateError
-from driftgate.gate.source import describe_source
-from driftgate.service.ingest import Ingest
-from driftgate.service.standings import AT_ONCE
+from driftgate.ingest.pipeline import Ingest
+from driftgate.service.verdicts import AT_ONCE
 from tests.access.tokens import bearer, secret
 from tests.support.postgres import backend  # noqa: F401
 from tests.support.spans import request, span

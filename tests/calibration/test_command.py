@@ -5,7 +5,7 @@ from driftgate.calibration.policy_text import policy_yaml, setting
 from driftgate.config import load_settings
 from driftgate.documents.result import Tolerance
 from driftgate.gate.policy import ProjectPolicyConfig, resolve_policy
-from driftgate.report.page import Page
+from driftgate.report.terminal import Terminal
 from tests.calibration.test_proposals import WANDER
 
 NAMES = [
@@ -47,7 +47,7 @@ def test_the_printed_policy_is_the_one_proposed(send, gate, tmp_path):
 def test_any_name_survives_printing_and_pasting(name, capsys, tmp_path):
     settings = {"cost_per_call_usd": setting(Tolerance(absolute=2.5e-7), "usd")}
     for line in policy_yaml(name, ProjectPolicyConfig(), settings).splitlines():
-        Page().line(line)
+        Terminal().line(line)
     rules = resolve_policy(pasted(capsys.readouterr().out, tmp_path), name).rules
     assert rules["cost_per_call_usd"].tolerance == Tolerance(absolute=2.5e-7)
 

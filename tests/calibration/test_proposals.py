@@ -3,12 +3,12 @@ import pytest
 import yaml
 
 from benchmarks import calibration as study
-from driftgate.calibration.wander import limit
+from driftgate.calibration.history import MOST_WINDOWS
+from driftgate.calibration.replay import limit
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.config import Settings
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import DriftgateError
-from driftgate.service.calibrating import MOST_WINDOWS
 from driftgate.service.service import Service
 
 SHOP = Selection(project="shop")

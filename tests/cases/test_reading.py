@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from driftgate.cases.reading import read_cases, read_suite
 from driftgate.errors import DriftgateError, MalformedError
-from driftgate.suites.files import read_cases
-from driftgate.suites.reading import read_suite
 
 REPORTS = Path(__file__).with_name("reports")
 PASSES, FAILS = '<testcase name="a"/>', '<testcase name="a"><failure/></testcase>'

@@ -7,10 +7,10 @@ from tdigest import TDigest
 
 from driftgate.clock import HOUR, MINUTE
 from driftgate.config import Settings
-from driftgate.service.ingest import Ingest
-from driftgate.service.reading import Reading
+from driftgate.ingest.pipeline import Ingest
+from driftgate.ingest.upkeep import Upkeep
+from driftgate.series.reading import Reader
 from driftgate.service.service import Service
-from driftgate.service.upkeep import Upkeep
 from driftgate.store.database import Database
 from tests.checks.conftest import Shop
 from tests.support.clock import NOON, FakeClock
@@ -116,6 +116,6 @@ def test_the_order_of_merging_changes_neither_count_sum_nor_verdict(tmp_path):
             result = shop.check(period="week")
             assert (result.verdict, result.findings[0].current_samples) == ("pass", 100_000)
         with closing(Database(str(path), create=False)) as database, database.read() as connection:
-            reading = Reading(connection, clock.now())
+            reading = Reader(connection, clock.now())
             tallies = reading.tallies("shop", "unset", ["1"], NOON, clock.now()).tallies
         assert tallies.overall["latency"].total == durations.sum()

@@ -172,7 +172,7 @@ def test_bad_usage_is_not_waited_on(waiter, arguments, message):
 
 
 def test_progress_goes_to_stderr(waiter, gate, clock, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("driftgate.cli.gate.Clock", lambda: clock)
+    monkeypatch.setattr("driftgate.cli.commands.Clock", lambda: clock)
     waiter.arriving(25)
     outcome = gate("check", "-p", "shop", "--wait", "1m", "--format", "json")
 

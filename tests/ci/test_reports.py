@@ -14,14 +14,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
-from driftgate.cli.github import MOST_SUMMARY_BYTES
-from driftgate.cli.logs import log_to_stderr
+from driftgate.cli.output import MOST_SUMMARY_BYTES, log_to_stderr
 from driftgate.documents.cases import CaseComparison, CaseFinding
 from driftgate.documents.figures import Source
 from driftgate.documents.result import VERDICTS, CheckResult, Finding, RowFinding, Tolerance
-from driftgate.report.annotations import as_annotations
+from driftgate.report.ci import as_annotations, as_junit
 from driftgate.report.escaping import printable
-from driftgate.report.junit import as_junit
 from driftgate.report.markdown import MOST_BYTES, as_markdown
 from tests.support.calls import call
 from tests.support.spans import request

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from driftgate.baseline_file import baseline_bytes, read_baseline, write_baseline
+from driftgate.baselines.file import baseline_bytes, read_baseline, write_baseline
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import Centroid, Figure, Row, Sketch, Source, Window
 from driftgate.errors import DriftgateError, MalformedError

@@ -86,7 +86,7 @@ def test_a_stray_url_is_echoed_without_its_password(cli):
 
 
 def test_a_bug_exits_5(cli, monkeypatch):
-    monkeypatch.setattr("driftgate.cli.gate.read_baseline", lambda path: 1 / 0)
+    monkeypatch.setattr("driftgate.cli.commands.read_baseline", lambda path: 1 / 0)
     outcome = cli("check", "-b", "base.json", "--format", "json")
     assert (outcome.code, outcome.json["verdict"]) == (5, "error")
 

@@ -15,7 +15,7 @@ import psycopg
 import pytest
 
 from driftgate.client import Client
-from driftgate.server import keeper
+from driftgate.ingest import upkeep as upkeep_module
 from driftgate.store import journal, postgresql
 from tests.faults.senders import TRANSPORTS, RetryableError, send_once
 from tests.server.test_overload import on_linux
@@ -107,10 +107,10 @@ def test_a_locked_then_a_stopped_postgresql(tmp_path):
 
 def test_a_store_that_hangs_without_an_error(server, monkeypatch):
     answering = threading.Event()
-    fold = keeper.Upkeep.fold
+    fold = upkeep_module.Upkeep.fold
     with monkeypatch.context() as patch:
-        patch.setattr(keeper.Upkeep, "fold", lambda self: answering.wait(60) and fold(self))
-        patch.setattr(keeper, "_HUNG_SECONDS", 3)
+        patch.setattr(upkeep_module.Upkeep, "fold", lambda self: answering.wait(60) and fold(self))
+        patch.setattr(upkeep_module, "_HUNG_SECONDS", 3)
         try:
             wait_until(lambda: "stopped answering" in readiness(server).text, "/readyz to fail")
         finally:

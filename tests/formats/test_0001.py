@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from driftgate.baseline_file import read_baseline
+from driftgate.baselines.file import read_baseline
 from driftgate.clock import DAY, MINUTE, SECOND, to_datetime
 from driftgate.config import load_settings
 from driftgate.documents.figures import Rates

@@ -11,14 +11,14 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from driftgate.baseline_file import write_baseline
+from driftgate.baselines.file import write_baseline
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.config import load_settings
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.grant import Grant
-from driftgate.service.ingest import Ingest
+from driftgate.ingest.pipeline import Ingest
+from driftgate.ingest.upkeep import Upkeep
 from driftgate.service.service import Service
-from driftgate.service.upkeep import Upkeep
 from driftgate.store.database import Database
 from driftgate.store.schema import HEAD
 from tests.support.calls import IN_A_RUN, call

@@ -6,17 +6,17 @@ from functools import partial
 
 import msgspec
 
+from driftgate.baselines.pinning import mark_gated
 from driftgate.clock import to_datetime
 from driftgate.config import Settings
 from driftgate.documents.figures import Source, Window
 from driftgate.errors import MalformedError
-from driftgate.gate.pinning import mark_gated
 from driftgate.gate.policy import resolve_policy
 from driftgate.measure.measurer import Measurer
 from driftgate.measure.quotas import Quotas
-from driftgate.windows.figures import make_figures
-from driftgate.windows.fold import Unfolded, cells_of
-from driftgate.windows.summary import summarise
+from driftgate.series.figures import make_figures
+from driftgate.series.fold import Unfolded, cells_of
+from driftgate.series.tallies import summarise
 from tests.support.clock import NOON
 
 SETTINGS = Settings(

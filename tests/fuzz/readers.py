@@ -13,21 +13,21 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from driftgate.baseline_file import baseline_bytes, read_baseline, read_importable
+from driftgate.baselines.file import baseline_bytes, read_baseline, read_importable
+from driftgate.baselines.pinning import baseline_of, changes
+from driftgate.cases.comparing import compare_cases, pinnable
+from driftgate.cases.reading import read_cases
 from driftgate.clock import to_datetime
 from driftgate.config import load_settings
 from driftgate.documents.baseline import Baseline
 from driftgate.errors import DriftgateError, MalformedError
-from driftgate.gate.cases import compare_cases, pinnable
 from driftgate.gate.compare import compare
-from driftgate.gate.pinning import baseline_of, changes
 from driftgate.otlp.files import read_records
 from driftgate.otlp.files_stream import zstd
 from driftgate.otlp.scan import scan
 from driftgate.report.baselines import print_baseline
 from driftgate.report.check import print_check
-from driftgate.report.page import Page
-from driftgate.suites.files import read_cases
+from driftgate.report.terminal import Terminal
 from tests.files import forms
 from tests.fuzz.mutations import mutate_json
 from tests.fuzz.pipeline import figures_of, policy_for, strict_json
@@ -83,8 +83,8 @@ def baseline(content):
     figures, original = _pinned()
     result = compare(pinned, figures, policy_for(pinned.metrics))
     strict_json([result, changes(pinned, original), changes(original, pinned)])
-    print_baseline(Page(io.StringIO()), pinned)
-    print_check(Page(io.StringIO()), result)
+    print_baseline(Terminal(io.StringIO()), pinned)
+    print_check(Terminal(io.StringIO()), result)
     return True
 
 

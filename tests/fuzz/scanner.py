@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from driftgate.errors import MalformedError
 from driftgate.otlp.from_json import json_to_protobuf
-from driftgate.windows.cells import MAX_CENTROIDS
+from driftgate.series.cells import MAX_CENTROIDS
 from tests.files.forms import as_json
 from tests.fuzz.mutations import messages_in, mutate_json, mutate_message
 from tests.fuzz.pipeline import figures_of, strict_json

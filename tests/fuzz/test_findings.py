@@ -2,11 +2,11 @@
 
 import pytest
 
+from driftgate.cases.reading import read_suite
 from driftgate.config import load_settings
 from driftgate.errors import DriftgateError, MalformedError
 from driftgate.otlp import files_json
 from driftgate.otlp.files import read_records
-from driftgate.suites.reading import read_suite
 from tests.files import forms
 from tests.fuzz.pipeline import figures_of
 from tests.support.calls import call

@@ -1,7 +1,7 @@
 import pytest
 
+from driftgate.documents.source import normalise_url
 from driftgate.errors import DriftgateError
-from driftgate.gate.source import normalise_url
 
 
 @pytest.mark.parametrize(

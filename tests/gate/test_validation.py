@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from driftgate.baselines.validation import decode_baseline, validate_baseline
 from driftgate.documents.figures import Figure
 from driftgate.errors import MalformedError
-from driftgate.gate.validation import decode_baseline, validate_baseline
 
 VALID = {
     "version": 1,

@@ -5,11 +5,13 @@ import re
 from driftgate.clock import DAY, MINUTE
 from driftgate.config import Settings
 from driftgate.documents.figures import MAX_NAME_LENGTH
+from driftgate.ingest import grpc_receiver, http_receiver, intake
+from driftgate.ingest import upkeep as upkeep_module
 from driftgate.measure import extract, quotas
 from driftgate.otlp import compression, from_json, scan
-from driftgate.server import api_route, grpc_receiver, http_receiver, intake, keeper
+from driftgate.series import fold
+from driftgate.server import api_route
 from driftgate.store import WAIT_SECONDS, database
-from driftgate.windows import fold
 from tests.deploy.programs import PAGE
 
 UNITS = {"": 1, "s": 1, "MiB": 1 << 20, "min": MINUTE, "days": DAY}
@@ -28,7 +30,7 @@ def test_every_stated_limit_is_the_codes():
         "Instrumentations": quotas._MAX_REPORTERS,
         "User-defined": Settings.model_json_schema()["properties"]["metrics"]["maxProperties"],
         "Requests waiting": intake.MAX_QUEUED_BYTES,
-        "Journal": keeper.MAX_BACKLOG,
+        "Journal": upkeep_module.MAX_BACKLOG,
         "Open gRPC": grpc_receiver.MAX_OPEN_CALLS,
         "gRPC messages": grpc_receiver.MAX_READING,
         "One of those stalled": grpc_receiver.STALLED_SECONDS,

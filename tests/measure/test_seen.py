@@ -1,7 +1,7 @@
 import numpy as np
 
 from driftgate.clock import MINUTE
-from driftgate.measure.seen import Seen
+from driftgate.ingest.seen import Seen
 
 
 def count_new(seen, keys, now=0):

@@ -8,7 +8,7 @@ from driftgate.clock import HOUR, MINUTE
 from driftgate.config import Settings
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.report.check import print_check
-from driftgate.report.page import Page
+from driftgate.report.terminal import Terminal
 from driftgate.service.service import Service
 from tests.pages.test_project import state
 from tests.pages.traffic import CASES
@@ -34,7 +34,7 @@ def test_the_link_keeps_to_its_window_version_and_baseline(shop, check, visit):
     shop.send("shop", "2", hours=2, slower=2)
     result = check()
     printed = io.StringIO()
-    print_check(Page(printed), result)
+    print_check(Terminal(printed), result)
     assert f" {result.page_url}\n" in printed.getvalue()
 
     shop.send("shop", "2", hours=2)

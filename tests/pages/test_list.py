@@ -1,7 +1,7 @@
 """The list of projects, in Chromium."""
 
-from driftgate.server.pages.listing import PAGE_SIZE
-from driftgate.service.standings import AT_ONCE
+from driftgate.server.pages.views import PAGE_SIZE
+from driftgate.service.verdicts import AT_ONCE
 
 
 def rows(page):

@@ -4,7 +4,7 @@ import pytest
 
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.documents.requests import CheckOptions, Selection
-from driftgate.service.timeline import MOST_STEPS
+from driftgate.releases.timeline import MOST_STEPS
 from tests.support.spans import request, span
 
 

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from driftgate import Client
 from driftgate.clock import DAY, MINUTE, SECOND
 from driftgate.documents.requests import Selection, SnapshotOptions
-from driftgate.service.standings import AT_ONCE, OLDEST_SHOWN, RENEWED_AFTER
+from driftgate.service.verdicts import AT_ONCE, OLDEST_SHOWN, RENEWED_AFTER
 from tests.support.processes import wait_until
 from tests.support.spans import request, span
 

@@ -5,7 +5,7 @@ import pytest
 from driftgate.documents.figures import Source
 from driftgate.documents.result import CheckResult, Finding, RowFinding, Tolerance
 from driftgate.report.check import print_check
-from driftgate.report.page import Page
+from driftgate.report.terminal import Terminal
 
 SLOWER = {
     "metric": "latency_p95_ms",
@@ -36,7 +36,7 @@ def render(monkeypatch):
         monkeypatch.delenv("FORCE_COLOR", raising=False)
         stream = io.StringIO()
         result = CheckResult(**{"verdict": "drift", "exit_code": 1, "summary": "Slower."} | fields)
-        print_check(Page(stream), result)
+        print_check(Terminal(stream), result)
         return stream.getvalue()
 
     return text

@@ -14,7 +14,8 @@ import httpx
 import pytest
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
-from driftgate.server import grpc_receiver, http_receiver, intake, keeper
+from driftgate.ingest import grpc_receiver, http_receiver, intake
+from driftgate.ingest import upkeep as upkeep_module
 from tests.server.test_receivers import EXPORT, JSON, PROTOBUF, export, post
 from tests.support.processes import wait_until
 from tests.support.reading import span_count
@@ -132,9 +133,9 @@ def test_a_full_queue_sheds_exports_and_still_answers_checks(
 
 def test_exports_are_shed_until_the_fold_catches_up(server, database, clock, monkeypatch):
     folding = threading.Event()
-    fold = keeper.Upkeep.fold
-    monkeypatch.setattr(keeper.Upkeep, "fold", lambda self: folding.wait(60) and fold(self))
-    monkeypatch.setattr(keeper, "MAX_BACKLOG", 1000)
+    fold = upkeep_module.Upkeep.fold
+    monkeypatch.setattr(upkeep_module.Upkeep, "fold", lambda self: folding.wait(60) and fold(self))
+    monkeypatch.setattr(upkeep_module, "MAX_BACKLOG", 1000)
     first, second = (request([span(clock.now()) for _ in range(50)]) for _ in range(2))
     assert [post(server, body).status_code for body in (first, second)] == [200, 503]
     folding.set()

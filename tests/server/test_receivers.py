@@ -16,7 +16,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from driftgate.clock import Clock
-from driftgate.server.grpc_receiver import MAX_OPEN_CALLS
+from driftgate.ingest.grpc_receiver import MAX_OPEN_CALLS
 from driftgate.store.database import Database
 from tests.support.reading import span_count
 from tests.support.server import serving

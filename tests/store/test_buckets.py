@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import func, select
 
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND
-from driftgate.service.marks import mark_end
-from driftgate.service.reading import Reading
+from driftgate.series.bucket_table import mark_end
+from driftgate.series.reading import Reader
 from driftgate.store.schema import buckets, labels, sketches
 from tests.support.reading import measured, span_count
 from tests.support.spans import request, span
@@ -111,7 +111,7 @@ def test_the_store_levels_off_and_empties_after_retention(database, ingest, upke
 def test_a_read_is_one_snapshot_while_a_fold_commits(database, ingest, upkeep, clock):
     ingest.export(request([span(clock.now()) for _ in range(5)]))
     with database.read() as connection:
-        reading = Reading(connection, clock.now())
+        reading = Reader(connection, clock.now())
         assert reading.activity("another") == []  # The journal has now been read.
         upkeep.run()
         assert [each.spans for each in reading.activity("shop")] == [5]

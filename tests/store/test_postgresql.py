@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from driftgate.clock import HOUR, SECOND
 from driftgate.errors import DriftgateError
-from driftgate.service.ingest import Ingest
+from driftgate.ingest.pipeline import Ingest
 from driftgate.store.database import Database
 from driftgate.store.schema import journal
 from tests.cli.conftest import cli  # noqa: F401

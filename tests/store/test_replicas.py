@@ -11,10 +11,10 @@ import pytest
 from driftgate.clock import DAY, MINUTE, SECOND
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import UnavailableError
-from driftgate.service.ingest import Ingest
-from driftgate.service.marks import mark_end
+from driftgate.ingest.pipeline import Ingest
+from driftgate.ingest.upkeep import Upkeep
+from driftgate.series.bucket_table import mark_end
 from driftgate.service.service import Service
-from driftgate.service.upkeep import Upkeep
 from driftgate.store import journal
 from driftgate.store.appender import Appender
 from driftgate.store.database import Database

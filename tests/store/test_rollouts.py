@@ -3,9 +3,8 @@
 from random import Random
 
 from driftgate.clock import DAY
-from driftgate.documents.figures import MAX_NAME_LENGTH
-from driftgate.store.baselines import Scope
-from driftgate.store.rollouts import first_revision
+from driftgate.documents.figures import MAX_NAME_LENGTH, Scope
+from driftgate.releases.rollouts import first_revision
 
 
 def test_a_version_keeps_its_first_revision_until_retention(database, upkeep, clock, settings):

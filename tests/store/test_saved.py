@@ -2,7 +2,7 @@ import pytest
 
 from driftgate.clock import HOUR
 from driftgate.config import Settings
-from driftgate.service.saved import commit_saved
+from driftgate.ingest.saved import commit_saved
 from tests.support.calls import call
 from tests.support.reading import span_count
 from tests.support.spans import request, span

@@ -2,10 +2,10 @@
 
 import io
 
-from driftgate.report.page import Page
+from driftgate.report.terminal import Terminal
 
 
 def text(printer, document):
     stream = io.StringIO()
-    printer(Page(stream), document)
+    printer(Terminal(stream), document)
     return stream.getvalue()

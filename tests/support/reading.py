@@ -1,12 +1,12 @@
 """What a store holds, below the rules of any command."""
 
-from driftgate.service.reading import Reading
-from driftgate.windows.tiers import FOREVER
+from driftgate.series.buckets import FOREVER
+from driftgate.series.reading import Reader
 
 
 def measured(database, clock, start=0, end=FOREVER, project="shop"):
     with database.read() as connection:
-        reading = Reading(connection, clock.now())
+        reading = Reader(connection, clock.now())
         versions = [each.version for each in reading.activity(project)]
         return reading.tallies(project, "unset", versions, start, end)
 

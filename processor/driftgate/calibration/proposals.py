@@ -8,15 +8,24 @@ from decimal import ROUND_CEILING, Context
 from statistics import median_low
 
 from driftgate.calibration.policy_text import policy_yaml, setting
-from driftgate.calibration.real_changes import has_trend, real_changes
-from driftgate.calibration.replay import Pair, Replay, gather, moves_by_amount, replay, stretches
-from driftgate.calibration.wander import limit, spread_of_levels
+from driftgate.calibration.replay import (
+    Pair,
+    Replay,
+    gather,
+    has_trend,
+    limit,
+    moves_by_amount,
+    real_changes,
+    replay,
+    spread_of_levels,
+    stretches,
+)
 from driftgate.documents.calibration import Alarms, Calibration, Proposal
 from driftgate.documents.figures import Window
 from driftgate.documents.result import CheckResult, Finding, Tolerance
 from driftgate.gate.compare import compare
 from driftgate.gate.policy import Policy, ProjectPolicyConfig
-from driftgate.gate.wording import by_reason, counted
+from driftgate.wording import by_reason, counted
 
 FEWEST_CHECKS = 7
 ACCEPTED_ALARMS = 0.05

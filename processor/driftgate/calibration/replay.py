@@ -2,16 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from statistics import NormalDist, fmean, median
 from typing import NamedTuple
 
 from driftgate.documents.baseline import Baseline
+from driftgate.documents.calibration import Change
 from driftgate.documents.figures import Figures
 from driftgate.documents.result import CheckResult, Finding, RowFinding
 from driftgate.gate.compare import compare
 from driftgate.gate.policy import Policy
-from driftgate.gate.wording import movement
+from driftgate.gate.tails import student_score
+from driftgate.wording import movement
 
 Pair = tuple[Baseline, Figures]
 Series = tuple[str, str | None]
@@ -127,3 +131,100 @@ def _size(finding: Finding, before: float, after: float) -> float | None:
         return abs(after - before)
     smaller = min(abs(before), abs(after))
     return math.log1p(abs(after - before) / smaller) if smaller else None
+
+
+_LEAST_FREEDOM = 3
+_MEDIAN_MOVE = NormalDist().inv_cdf(0.75)
+_INDEPENDENT_SHARE = 2 / 3
+"""Neighbouring moves share a window, so they hold less evidence than their number."""
+
+
+def usual_move(moves: Sequence[float]) -> float:
+    """A standard deviation that a few real changes do not inflate."""
+    return median(moves) / _MEDIAN_MOVE
+
+
+def spread_of_levels(stretches: Sequence[Sequence[float]]) -> float:
+    """The typical move between any two levels of one stretch, however far apart they are."""
+    squares = sum(len(levels) * _variance(levels) for levels in stretches)
+    return math.sqrt(2 * squares / sum(len(levels) - 1 for levels in stretches))
+
+
+def limit(moves: Sequence[float], risk: float, least_spread: float = 0) -> float:
+    """The size that the next move exceeds with about this chance. Fewer moves, more margin."""
+    spread = max(least_spread, math.sqrt(fmean(move * move for move in moves)))
+    freedom = max(_LEAST_FREEDOM, len(moves) * _INDEPENDENT_SHARE)
+    return max(spread * student_score(risk / 2, freedom), *moves)
+
+
+def _variance(levels: Sequence[float]) -> float:
+    mean = fmean(levels)
+    return fmean((level - mean) ** 2 for level in levels)
+
+
+LASTING, PASSING, TREND = 4, 6, 2
+"""How many usual moves make a real change: a release or a step, one jump, and a slow trend."""
+MOST_JUMPS = 0.25
+"""Jumps in more than this share of the checks are how the project behaves."""
+
+_FEWEST_LEVELS = 3
+
+
+def real_changes(replays: Sequence[Replay]) -> tuple[dict[int, Change], int]:
+    """The changes by position, and the number of jumps that were too many to set aside."""
+    changes = dict(_far_moves(replays))
+    jumps = {at for at in changes if not replays[at].crosses_release}
+    if len(jumps) > max(2, MOST_JUMPS * len(replays)):  # One bad window spoils two checks.
+        return {at: change for at, change in changes.items() if at not in jumps}, len(jumps)
+    changes |= dict(_steps(replays, set(changes)))
+    return dict(sorted(changes.items())), 0
+
+
+def has_trend(moves: Sequence[Move]) -> bool:
+    """Whether the last third of the history lies well to one side of the first."""
+    levels = list(accumulate((move.signed for move in moves), initial=0.0))
+    third = len(levels) // 3
+    shift = abs(median(levels[-third:]) - median(levels[:third]))
+    usual = usual_move([move.size for move in moves])
+    return _is_sizeable(moves[0].finding, shift) and shift > TREND * usual
+
+
+def _far_moves(replays: Sequence[Replay]) -> Iterator[tuple[int, Change]]:
+    """The checks in which a metric or a row moved far more than it usually does."""
+    usual = {key: usual_move([m.size for m in moves]) for key, moves in gather(replays).items()}
+    for at, each in enumerate(replays):
+        times = LASTING if each.crosses_release else PASSING
+        for series, move in each.moves.items():
+            is_felt = move.drifted or (series[1] is None and _is_sizeable(move.finding, move.size))
+            if is_felt and move.size > times * usual[series]:
+                yield at, _change(each, each.describe(series))
+                break
+
+
+def _steps(replays: Sequence[Replay], known: set[int]) -> Iterator[tuple[int, Change]]:
+    """Where a level changed and stayed, as after a release that set no `service.version`."""
+    for metric in [metric for metric, row in gather(replays) if row is None]:
+        rest = {at: each for at, each in enumerate(replays) if at not in known}
+        for positions, levels in stretches(rest, metric):
+            splits = range(_FEWEST_LEVELS, len(levels) - _FEWEST_LEVELS + 1)
+            if not splits:
+                continue
+            spread, split = min((spread_of_levels([levels[:n], levels[n:]]), n) for n in splits)
+            shift = abs(fmean(levels[split:]) - fmean(levels[:split]))
+            at = positions[split - 1]
+            finding = replays[at].moves[metric, None].finding
+            if _is_sizeable(finding, shift) and shift > LASTING * spread:
+                known.add(at)
+                description = f"{replays[at].describe((metric, None))}, and it stayed there"
+                yield at, _change(replays[at], description)
+
+
+def _is_sizeable(finding: Finding, size: float) -> bool:
+    """A change that stayed within tolerance could still widen it, once the margin is added."""
+    tolerance = finding.tolerance
+    allowed = tolerance.absolute if moves_by_amount(finding) else tolerance.relative
+    return size > (allowed or 0) / 3
+
+
+def _change(check: Replay, description: str) -> Change:
+    return Change(before=check.baseline.window, after=check.figures.window, description=description)

@@ -9,15 +9,13 @@ from typing import Annotated
 import typer
 from typer.core import TyperGroup
 
-from driftgate.cli import baseline, calibrate, gate, ingest, serve
-from driftgate.cli.completion import completion
-from driftgate.cli.github import publish
-from driftgate.cli.output import emit_check
-from driftgate.cli.parsing import Group, WrappingCommand, add_command, own_words
+from driftgate.cli import baseline, commands, ingest
+from driftgate.cli.output import emit_check, publish
+from driftgate.cli.parsing import Group, WrappingCommand, add_command, completion, own_words
 from driftgate.cli.run import run as run_around
-from driftgate.documents.problem import as_check_result
+from driftgate.documents.result import as_check_result
 from driftgate.errors import DriftgateError
-from driftgate.report.page import Page
+from driftgate.report.terminal import Terminal
 
 _FAILURES = {2: "NOT PINNED", 3: "SOURCE MISMATCH", 4: "NO BASELINE", 5: "ERROR"}
 _CREDENTIALS = re.compile(r"(?<=://)\S*@")
@@ -50,13 +48,20 @@ def demo() -> None:
     tell_story(run)
 
 
-add_command(app, serve.serve)
-add_command(app, gate.snapshot)
-add_command(app, gate.check)
+add_command(app, commands.serve)
+add_command(app, commands.snapshot)
+add_command(app, commands.check)
 add_command(app, run_around, kind=WrappingCommand)
-for command in (gate.show, gate.projects, ingest.ingest, calibrate.calibrate, demo, completion):
+for command in (
+    commands.show,
+    commands.projects,
+    ingest.ingest,
+    commands.calibrate,
+    demo,
+    completion,
+):
     add_command(app, command)
-add_command(app, gate.snapshot, name="pin", summary="Another name for snapshot.")
+add_command(app, commands.snapshot, name="pin", summary="Another name for snapshot.")
 app.add_typer(baseline.app, name="baseline", cls=Group)
 
 
@@ -109,4 +114,4 @@ def _form_of_check(arguments: list[str]) -> str | None:
 
 def _print_failure(failure: DriftgateError) -> None:
     label = f"{_FAILURES[failure.exit_code]} (exit {failure.exit_code})"
-    Page(sys.stderr).line((label, "bold red"), f": {failure}")
+    Terminal(sys.stderr).line((label, "bold red"), f": {failure}")

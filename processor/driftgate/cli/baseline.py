@@ -6,19 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from driftgate.baseline_file import (
-    baseline_bytes,
-    read_importable,
-    read_replaced,
-    write_baseline,
-)
+from driftgate.baselines.file import baseline_bytes, read_importable, read_replaced, write_baseline
 from driftgate.cli import flags
 from driftgate.cli.output import emit
 from driftgate.cli.parsing import add_command
 from driftgate.cli.source import SourceFlags
 from driftgate.documents.cases import Suite
 from driftgate.report import baselines as report
-from driftgate.report.page import Page
+from driftgate.report.terminal import Terminal
 
 _REVISION = Option("--revision", metavar="N", help="As `baseline history` lists it.")
 
@@ -68,7 +63,7 @@ def export(
     if output:
         read_replaced(output, force=force)
         write_baseline(output, baseline)
-        Page(sys.stderr).line(f"Wrote {output}.")
+        Terminal(sys.stderr).line(f"Wrote {output}.")
     else:
         sys.stdout.buffer.write(baseline_bytes(baseline))
 

@@ -19,7 +19,7 @@ from driftgate.cli.source import settings_from
 from driftgate.clock import Clock
 from driftgate.documents.result import VERDICTS, Verdict
 from driftgate.errors import DriftgateError
-from driftgate.report.page import Page
+from driftgate.report.terminal import Terminal
 from driftgate.server.run import Server
 
 PROJECT = "support-agent"
@@ -34,7 +34,7 @@ _Step = tuple[str, float, _Attributes]
 
 
 def tell_story(run: Callable[[list[str]], int]) -> None:
-    page = Page()
+    page = Terminal()
 
     def step(title: str) -> None:
         page.line()
@@ -49,7 +49,7 @@ def tell_story(run: Callable[[list[str]], int]) -> None:
         if code != expected:
             raise DriftgateError(f"The demo expected exit {expected} there, and got {code}.")
 
-    Page(sys.stderr).line("Starting a server. The first run compiles the span scanner.")
+    Terminal(sys.stderr).line("Starting a server. The first run compiles the span scanner.")
     with (
         _clean_environment(),
         TemporaryDirectory(prefix="driftgate-") as folder,

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from driftgate.documents.requests import Selection
-from driftgate.documents.result import Half
+from driftgate.documents.result import Part
 
 
 def _window(name: str, metavar: str, description: str) -> Any:
@@ -30,7 +30,7 @@ CheckFormat = Annotated[
     Option("--format", metavar="FORMAT", help="text, json, markdown or junit."),
 ]
 Only = Annotated[
-    Half | None, Option("--only", metavar="HALF", help="Check only the metrics, or the cases.")
+    Part | None, Option("--only", metavar="HALF", help="Check only the metrics, or the cases.")
 ]
 Tolerances = Annotated[
     list[str] | None,

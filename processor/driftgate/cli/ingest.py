@@ -15,8 +15,8 @@ from driftgate.cli.source import SourceFlags
 from driftgate.documents.loading import Loaded
 from driftgate.errors import DriftgateError
 from driftgate.report.escaping import printable
-from driftgate.report.loading import print_loaded, troubles
-from driftgate.report.page import Page
+from driftgate.report.figures import print_loaded, troubles
+from driftgate.report.terminal import Terminal
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -36,7 +36,7 @@ def ingest(
     if files.count(_STDIN) > 1:
         raise DriftgateError("stdin (-) can be read only once.")
 
-    from driftgate.cli.loading import load_file
+    from driftgate.ingest.files import load_file
 
     with source.open_for_loading() as load, _progress() as progress:
         loaded = [load_file(_name(path), _chunks(path, progress), load) for path in files]
@@ -44,7 +44,7 @@ def ingest(
     emit(Loaded(not lines, loaded), form, print_loaded)
     if lines:
         sys.stdout.flush()
-        page = Page(sys.stderr)
+        page = Terminal(sys.stderr)
         for line in lines:
             page.line(line)
         raise DriftgateError("Not everything was loaded. What was accepted is kept.")

@@ -1,27 +1,31 @@
-"""Results, on stdout."""
+"""Writes results to stdout and to GitHub's step summary, and a server's log to stderr."""
 
 import json
+import logging
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from driftgate.cli.github import publish
 from driftgate.documents.result import CheckResult
 from driftgate.report.check import print_check
-from driftgate.report.escaping import printable_json
-from driftgate.report.markdown import as_markdown
-from driftgate.report.page import Page
+from driftgate.report.ci import as_annotations
+from driftgate.report.escaping import printable_json, printable_lines
+from driftgate.report.markdown import MOST_BYTES, as_markdown
+from driftgate.report.terminal import Terminal
 
 Document = TypeVar("Document")
 
 
-def emit(document: Document, form: str, print_text: Callable[[Page, Document], None]) -> None:
+def emit(document: Document, form: str, print_text: Callable[[Terminal, Document], None]) -> None:
     if form == "json":
         print_json(document)
     else:
-        print_text(Page(), document)
+        print_text(Terminal(), document)
 
 
 def emit_check(result: CheckResult, form: str) -> None:
@@ -29,10 +33,12 @@ def emit_check(result: CheckResult, form: str) -> None:
         sys.stdout.flush()
         sys.stdout.buffer.write(as_markdown(result).encode())
     elif form == "junit":
-        from driftgate.report.junit import as_junit
+        from driftgate.report.ci import as_junit
 
         sys.stdout.write(as_junit(result))
-        print_check(Page(sys.stderr), result)  # The XML goes to a file, and the log needs a reason.
+        print_check(
+            Terminal(sys.stderr), result
+        )  # The XML goes to a file, and the log needs a reason.
     else:
         emit(result, form, print_check)
     sys.stdout.flush()
@@ -42,3 +48,49 @@ def emit_check(result: CheckResult, form: str) -> None:
 def print_json(document: object) -> None:
     # msgspec writes NaN as null; ASCII escapes keep names whole in any terminal.
     print(printable_json(json.dumps(msgspec.json.decode(msgspec.json.encode(document)), indent=2)))
+
+
+MOST_SUMMARY_BYTES = 1 << 20
+"""Of one step. GitHub drops the whole of a longer summary."""
+
+_LEAST_USEFUL_BYTES = 200
+
+
+def publish(result: CheckResult) -> None:
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return
+    # The runner obeys stderr too, so stdout stays the report's. A wrapped command may have left
+    # a line unfinished there.
+    if annotations := as_annotations(result):
+        print("", *annotations, sep="\n", file=sys.stderr)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            _append_summary(Path(path), result)
+        except OSError as error:
+            Terminal(sys.stderr).line(f"No step summary was written to {path}: {error.strerror}.")
+
+
+def _append_summary(path: Path, result: CheckResult) -> None:
+    with path.open("ab") as summary:
+        gap = b"\n\n" if summary.tell() else b""
+        room = MOST_SUMMARY_BYTES - summary.tell() - len(gap)
+        if room < _LEAST_USEFUL_BYTES:
+            raise OSError(None, "it is full")
+        summary.write(gap + as_markdown(result, min(room, MOST_BYTES)).encode())
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable_lines(super().format(record))
+
+
+@contextmanager
+def log_to_stderr() -> Iterator[None]:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.getLogger("driftgate").setLevel(logging.INFO)
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)

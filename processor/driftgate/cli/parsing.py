@@ -9,9 +9,11 @@ from dataclasses import is_dataclass
 from itertools import takewhile
 from pathlib import Path
 from types import NoneType
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import typer
+from typer import Argument
+from typer import completion as shells
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from driftgate.errors import DriftgateError
@@ -145,3 +147,23 @@ def add_command(
         name or function.__name__, cls=kind, help=summary or inspect.getdoc(function)
     )
     register(command)
+
+
+shells.completion_init()  # type: ignore[attr-defined]
+
+
+def completion(
+    shell: Annotated[
+        Literal["bash", "zsh", "fish"], Argument(metavar="SHELL", help="bash, zsh or fish.")
+    ],
+) -> None:
+    """Print a shell's completion script.
+
+    In bash, or in zsh after compinit: eval "$(driftgate completion SHELL)"
+
+    In fish: driftgate completion fish | source
+    """
+    script = shells.get_completion_script(  # type: ignore[attr-defined]
+        prog_name="driftgate", complete_var="_DRIFTGATE_COMPLETE", shell=shell
+    )
+    print(script)

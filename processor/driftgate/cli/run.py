@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from driftgate.baseline_file import read_baseline, read_replaced, write_baseline
+from driftgate.baselines.file import read_baseline, read_replaced, write_baseline
 from driftgate.cli import flags
 from driftgate.cli.flags import WindowFlags
 from driftgate.cli.output import emit, emit_check
 from driftgate.cli.source import settings_from
-from driftgate.documents.problem import as_check_result
 from driftgate.documents.requests import CheckOptions, Operations, Selection, SnapshotOptions
-from driftgate.documents.result import VERDICTS, CheckResult
+from driftgate.documents.result import VERDICTS, CheckResult, as_check_result
+from driftgate.documents.source import describe_source
 from driftgate.errors import DriftgateError, NoBaselineError, NotPinnedError, SourceMismatchError
-from driftgate.gate.source import describe_source
-from driftgate.gate.wording import listed
 from driftgate.report.baselines import print_pinned
+from driftgate.wording import listed
 
 if TYPE_CHECKING:
     from driftgate.cli.trial import Trial

@@ -6,16 +6,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from driftgate.cli.child import require_program, run_to_success
-from driftgate.cli.exporting import exporting_to
-from driftgate.cli.logs import log_to_stderr
+from driftgate.cases.reading import case_files, read_cases
+from driftgate.cli.child import exporting_to, require_program, run_to_success
+from driftgate.cli.output import log_to_stderr
 from driftgate.clock import Clock
 from driftgate.config import Settings
 from driftgate.documents.cases import CaseResult
 from driftgate.documents.requests import Operations
 from driftgate.errors import DriftgateError
 from driftgate.measure.settings import MeasureSettings
-from driftgate.suites.files import case_files, read_cases
 
 _FREE_PORT = "127.0.0.1:0"
 

@@ -21,6 +21,20 @@ StatisticName = Literal["mean", "p50", "p90", "p95", "p99"]
 Worse = Literal["higher", "lower"]
 
 
+@dataclass(frozen=True, order=True)
+class Scope:
+    """A project in one environment. Baselines and checks belong to one scope."""
+
+    project: str
+    environment: str
+    """UNSET when there is none."""
+
+    @property
+    def stated_environment(self) -> str | None:
+        """The environment as documents write it: null when there is none."""
+        return None if self.environment == UNSET else self.environment
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source:
     kind: Literal["collector", "database", "local"]

@@ -7,7 +7,7 @@ from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
 from driftgate.documents.calibration import Calibration
 from driftgate.documents.cases import CaseResult, Suite
 from driftgate.documents.figures import Figures, Project
-from driftgate.documents.result import CheckResult, Half
+from driftgate.documents.result import CheckResult, Part
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ class CheckOptions:
     tolerances: list[str] = field(default_factory=list)
     """Each as `METRIC=25%`."""
     cases: dict[str, CaseResult] | None = None
-    only: Half | None = None
+    only: Part | None = None
     against_version: str | None = None
     """A control version, compared over the same time in place of a baseline."""
     looks: int = 1

@@ -5,10 +5,11 @@ from typing import Literal
 
 from driftgate.documents.cases import CaseComparison
 from driftgate.documents.figures import Dimension, Source, Window, Worse
+from driftgate.errors import DriftgateError
 
 Verdict = Literal["pass", "drift", "inconclusive", "source_mismatch", "no_baseline", "error"]
 Status = Literal["ok", "drift", "unmeasured", "insufficient", "zero_baseline"]
-Half = Literal["metrics", "cases"]
+Part = Literal["metrics", "cases"]
 
 VERDICTS: tuple[Verdict, ...] = (
     "pass",
@@ -84,7 +85,7 @@ class CheckResult:
     breakdown: list[RowFinding] = field(default_factory=list)
     cases: CaseComparison | None = None
     """Null unless results were given and judged."""
-    only: Half | None = None
+    only: Part | None = None
     """The half of the baseline that was checked, if not both."""
     against_version: str | None = None
     """The control, which then stands for the baseline in every other field."""
@@ -100,3 +101,39 @@ class CheckResult:
     def decisive(self) -> list[Finding]:
         """The findings that count toward the verdict."""
         return [*self.findings, *(row for row in self.breakdown if row.blocks)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    verdict: Verdict
+    exit_code: int
+    summary: str
+
+
+def as_problem(error: DriftgateError) -> Problem:
+    return Problem(verdict=VERDICTS[error.exit_code], exit_code=error.exit_code, summary=str(error))
+
+
+def as_check_result(error: DriftgateError) -> CheckResult:
+    return CheckResult(**vars(as_problem(error)))
+
+
+Action = Literal["promote", "hold", "rollback"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    action: Action
+    verdict: Verdict
+    summary: str
+    page_url: str | None
+
+
+def decide(result: CheckResult) -> Decision:
+    """An improvement may be real, or a sign that work is skipped, so it waits for a person."""
+    action: Action = "promote" if result.verdict == "pass" else "hold"
+    if any(each.status == "drift" and not each.improved for each in result.decisive):
+        action = "rollback"
+    return Decision(
+        action=action, verdict=result.verdict, summary=result.summary, page_url=result.page_url
+    )

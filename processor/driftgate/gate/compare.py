@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from driftgate.baselines.pinning import why_incomparable
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figure, Figures
 from driftgate.documents.result import VERDICTS, CheckResult, Finding, Verdict
@@ -10,7 +11,6 @@ from driftgate.gate.evidence import of_window
 from driftgate.gate.explaining import explained
 from driftgate.gate.findings import judge, unknown_metric
 from driftgate.gate.intervals import METRICS_RISK, risk_of_each
-from driftgate.gate.pinning import why_incomparable
 from driftgate.gate.policy import Policy, Rule
 from driftgate.gate.rates import rate_changes, with_rate_changes
 from driftgate.gate.summary import summarise

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from driftgate.baselines.pinning import baseline_of, mark_gated, why_incomparable
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import Figures
 from driftgate.documents.result import CheckResult, Finding
 from driftgate.gate.compare import compare
-from driftgate.gate.pinning import baseline_of, mark_gated, why_incomparable
 from driftgate.gate.policy import Policy
 from driftgate.gate.terms import OF_CONTROL
 

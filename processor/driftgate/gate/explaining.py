@@ -13,7 +13,7 @@ from driftgate.gate.metrics import Metric, Quantile
 from driftgate.gate.policy import Rule
 from driftgate.gate.spending import split_cost, usage_move
 from driftgate.gate.terms import Terms
-from driftgate.gate.wording import amount, change, first_few, share_move
+from driftgate.wording import amount, change, first_few, share_move
 
 _MOST_NAMED = 3
 _UNIT_FACTORS = (1e3, 1e6, 1e9)

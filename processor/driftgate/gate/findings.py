@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from driftgate.baselines.pinning import why_incomparable
 from driftgate.documents.figures import ABSENT, Figure
 from driftgate.documents.result import Finding, Status, Tolerance
 from driftgate.gate.coverage import coverage_fall
@@ -10,10 +11,9 @@ from driftgate.gate.deciding import what_would_decide
 from driftgate.gate.evidence import Evidence
 from driftgate.gate.intervals import Interval, change_interval, excludes_no_change, rate_multiplied
 from driftgate.gate.metrics import Rate
-from driftgate.gate.pinning import why_incomparable
 from driftgate.gate.policy import Policy, Rule
 from driftgate.gate.terms import Terms
-from driftgate.gate.wording import amount, change, counted, movement
+from driftgate.wording import amount, change, counted, movement
 
 
 class _Outcome(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from driftgate.documents.figures import Rates, Row
 from driftgate.documents.result import Finding
-from driftgate.gate.wording import amount, listed
+from driftgate.wording import amount, listed
 
 
 def rate_changes(pinned: Sequence[Row], current: Sequence[Row]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figure, Figures, Row, Usage
 from driftgate.gate.rates import rate_changes
-from driftgate.gate.wording import listed, share_move
+from driftgate.wording import listed, share_move
 
 _PER_CALL, _PER_REQUEST = "cost_per_call_usd", "cost_per_request_usd"
 _LEAST_FACTOR = 0.005

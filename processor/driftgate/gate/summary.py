@@ -8,7 +8,7 @@ from driftgate.documents.figures import UNSET, Window
 from driftgate.documents.result import Finding, RowFinding, Verdict
 from driftgate.gate.explaining import unit_factor
 from driftgate.gate.terms import Terms
-from driftgate.gate.wording import change, counted, listed
+from driftgate.wording import change, counted, listed
 
 LONGEST = 177
 """With the verdict before it, a closing line has at most 200 characters."""

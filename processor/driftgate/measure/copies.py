@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from driftgate.kernels.compiling import Array, inlined, kernel
 from driftgate.measure.labels import GUESSED, Label, stable_id
 from driftgate.measure.prices import plain_name
 from driftgate.measure.rows import CALL, FAILED, REQUEST, USAGE
-from driftgate.otlp.kernel import Array, inlined, kernel
 
 _TRAITS = np.dtype([(name, "i8") for name in ("stream", "reporter", "served", "asked", "trust")])
 _INPUT, _OUTPUT = USAGE.index("input"), USAGE.index("output")

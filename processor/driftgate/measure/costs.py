@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from driftgate.kernels.compiling import Array, kernel
 from driftgate.measure.labels import Rates
 from driftgate.measure.rows import USAGE
-from driftgate.otlp.kernel import Array, kernel
 
 _CLASSES = (*USAGE, "call")
 _INPUT, _OUTPUT, _READ, _WRITE, _AUDIO_IN, _AUDIO_OUT, _AUDIO_READ = range(7)

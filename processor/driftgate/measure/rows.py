@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftgate.otlp.kernel import Array
+from driftgate.kernels.compiling import Array
 
 # A row's flags.
 FAILED = 1

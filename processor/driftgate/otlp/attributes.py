@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from driftgate.otlp.kernel import Array, inlined, kernel
+from driftgate.kernels.compiling import Array, inlined, kernel
+from driftgate.kernels.hashing import byte, hash_bytes
 from driftgate.otlp.keys import ABSENT, FLAG, IN_EVENT, IN_PATH, LABEL, NUMBER, PATH
 from driftgate.otlp.wire import (
     BOOL_VALUE,
@@ -12,9 +13,7 @@ from driftgate.otlp.wire import (
     INT_VALUE,
     STRING_VALUE,
     any_value,
-    byte,
     field,
-    hash_bytes,
     pack,
 )
 

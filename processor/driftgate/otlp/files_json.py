@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftgate.kernels.compiling import Array, inlined, kernel
+from driftgate.kernels.hashing import byte
 from driftgate.otlp.compression import MAX_REQUEST_BYTES
 from driftgate.otlp.files_stream import CHUNK, Stream
 from driftgate.otlp.from_json import MAX_DEPTH
 from driftgate.otlp.json_tokens import BACKSLASH, QUOTE, peek
-from driftgate.otlp.kernel import Array, inlined, kernel
-from driftgate.otlp.wire import byte
 
 TOO_LARGE = f"The record is over {MAX_REQUEST_BYTES >> 20} MiB. Save it as smaller requests."
 REQUEST_START = re.compile(rb'\{\s{0,64}"(?:resourceSpans|resource_spans|batches)"')

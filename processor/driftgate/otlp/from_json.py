@@ -5,6 +5,7 @@ import codecs
 import numpy as np
 
 from driftgate.errors import MalformedError
+from driftgate.kernels.compiling import Array, inlined, kernel
 from driftgate.otlp import json_schema as schema
 from driftgate.otlp.json_schema import BITS, KIND, REPEATED, TAG, WORDS
 from driftgate.otlp.json_tokens import (
@@ -21,7 +22,6 @@ from driftgate.otlp.json_tokens import (
     put_number,
     skip_blanks,
 )
-from driftgate.otlp.kernel import Array, inlined, kernel
 from driftgate.otlp.wire import VARINT
 
 MAX_DEPTH = 200

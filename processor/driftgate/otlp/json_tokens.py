@@ -8,8 +8,9 @@ import string
 
 import numpy as np
 
-from driftgate.otlp.kernel import Array, inlined, kernel
-from driftgate.otlp.wire import FIXED32, FIXED64, byte
+from driftgate.kernels.compiling import Array, inlined, kernel
+from driftgate.kernels.hashing import byte
+from driftgate.otlp.wire import FIXED32, FIXED64
 
 END = -1
 INVALID = -1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from driftgate.otlp.wire import hash_bytes
+from driftgate.kernels.hashing import hash_bytes
 
 # The columns that every span has. NAME, SCOPE and TRACE_STATE are packed ranges of the request.
 TRACE_HIGH, TRACE_LOW, SPAN_ID, PARENT_ID, START, END, KIND, STATUS = range(8)

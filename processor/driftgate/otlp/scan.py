@@ -10,8 +10,9 @@ import numpy as np
 
 from driftgate.clock import MINUTE
 from driftgate.errors import TooLargeError
+from driftgate.kernels.compiling import Array, inlined, kernel, prefetch
+from driftgate.kernels.hashing import hash_bytes, mix, word
 from driftgate.otlp.attributes import read_attribute, read_event
-from driftgate.otlp.kernel import Array, inlined, kernel
 from driftgate.otlp.keys import (
     ABSENT,
     DROPPED_EVENTS,
@@ -32,7 +33,6 @@ from driftgate.otlp.keys import (
     TRACE_STATE,
     KeyTable,
 )
-from driftgate.otlp.machine import prefetch
 from driftgate.otlp.wire import (
     BOOL_VALUE,
     BYTES,
@@ -43,11 +43,8 @@ from driftgate.otlp.wire import (
     VARINT,
     any_value,
     field,
-    hash_bytes,
-    mix,
     pack,
     unpack,
-    word,
 )
 
 MAX_SPANS = 250_000

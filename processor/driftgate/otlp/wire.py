@@ -3,11 +3,9 @@
 `field` is the one checked primitive: every range that other code reads was returned by it.
 """
 
-import numpy as np
-
 from driftgate.errors import MalformedError
-from driftgate.otlp.kernel import Array, inlined
-from driftgate.otlp.machine import folded_product
+from driftgate.kernels.compiling import Array, inlined
+from driftgate.kernels.hashing import byte, word
 
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
 
@@ -17,23 +15,6 @@ BOOL_VALUE = 2 << 3 | VARINT
 INT_VALUE = 3 << 3 | VARINT
 DOUBLE_VALUE = 4 << 3 | FIXED64
 _OTHER_VALUES = (5 << 3 | BYTES, 6 << 3 | BYTES, 7 << 3 | BYTES)
-
-_ODD = 0x9E3779B97F4A7C15 - (1 << 64)
-
-
-@inlined
-def byte(data: Array, at: int) -> int:
-    # An unsigned index spares the test for a negative one.
-    return int(np.int64(data[np.uint64(at)]))
-
-
-@inlined
-def word(data: Array, at: int) -> int:
-    """Eight bytes, little-endian. Compiles to one load."""
-    value = 0
-    for index in range(8):
-        value |= byte(data, at + index) << 8 * index
-    return value
 
 
 @inlined
@@ -86,26 +67,6 @@ def any_value(data: Array, at: int, end: int) -> tuple[int, int, int]:
         if tag in (STRING_VALUE, BOOL_VALUE, INT_VALUE, DOUBLE_VALUE) or tag in _OTHER_VALUES:
             held = (tag, value, at)
     return held
-
-
-@inlined
-def mix(state: int, value: int) -> int:
-    """Fold one word into a hash. Stores hold its results, so it must never change."""
-    return folded_product(state ^ value, _ODD)
-
-
-@inlined
-def hash_bytes(state: int, data: Array, at: int, end: int) -> int:
-    state = mix(state, end - at)
-    if end - at < 8:
-        tail = 0
-        for index in range(at, end):
-            tail = tail << 8 | byte(data, index)
-        return mix(state, tail)
-    while at < end - 8:
-        state = mix(state, word(data, at))
-        at += 8
-    return mix(state, word(data, end - 8))
 
 
 @inlined

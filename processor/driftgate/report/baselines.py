@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
-from driftgate.gate.wording import counted, moment, scope_name
 from driftgate.report import parts
-from driftgate.report.cases import print_pinned_cases
 from driftgate.report.figures import print_breakdown, print_metrics
-from driftgate.report.page import Page
+from driftgate.report.parts import print_pinned_cases
+from driftgate.report.terminal import Terminal
+from driftgate.wording import counted, moment, scope_name
 
 
-def print_baseline(page: Page, baseline: Baseline) -> None:
+def print_baseline(page: Terminal, baseline: Baseline) -> None:
     _print_head(page, baseline)
     print_breakdown(page, baseline.breakdown)
     print_pinned_cases(page, baseline.cases)
 
 
-def print_pinned(page: Page, pinned: Pinned, file: Path | None = None) -> None:
+def print_pinned(page: Terminal, pinned: Pinned, file: Path | None = None) -> None:
     baseline = pinned.baseline
     _print_head(page, baseline)
     print_pinned_cases(page, baseline.cases)
@@ -30,7 +30,7 @@ def print_pinned(page: Page, pinned: Pinned, file: Path | None = None) -> None:
     page.line(("PINNED", "green"), f": {gated or 'nothing'}, {where}.")
 
 
-def _print_head(page: Page, baseline: Baseline) -> None:
+def _print_head(page: Terminal, baseline: Baseline) -> None:
     if baseline.metrics:
         parts.heading(page, baseline.source, {"Pinned": baseline.window})
         print_metrics(page, baseline.metrics)
@@ -39,7 +39,7 @@ def _print_head(page: Page, baseline: Baseline) -> None:
         page.line(("Pinned   ", "bold"), moment(baseline.at))
 
 
-def print_records(page: Page, records: list[Revision]) -> None:
+def print_records(page: Terminal, records: list[Revision]) -> None:
     if not records:
         page.line("No baseline is recorded. Pin one with `driftgate snapshot -p PROJECT`.")
         return
@@ -58,7 +58,7 @@ def print_records(page: Page, records: list[Revision]) -> None:
     page.table(headings, rows, numeric=range(3, 6))
 
 
-def print_history(page: Page, history: list[Revision]) -> None:
+def print_history(page: Terminal, history: list[Revision]) -> None:
     has_actors = any(entry.actor for entry in history)
     rows = [
         (
@@ -77,7 +77,7 @@ def print_history(page: Page, history: list[Revision]) -> None:
     parts.section(page, "Notes", (f"{one.revision}: {one.note}" for one in history if one.note))
 
 
-def print_deleted(page: Page, deleted: Deleted) -> None:
+def print_deleted(page: Terminal, deleted: Deleted) -> None:
     scope = scope_name(deleted.project, deleted.environment)
     if deleted.existed:
         page.line(f"Deleted the baseline of {scope}. `driftgate baseline restore` brings it back.")

@@ -2,12 +2,12 @@
 
 from driftgate.calibration.policy_text import setting
 from driftgate.documents.calibration import Alarms, Calibration, Change, Proposal
-from driftgate.gate.wording import counted, moment
 from driftgate.report import parts
-from driftgate.report.page import Cell, Page
+from driftgate.report.terminal import Cell, Terminal
+from driftgate.wording import counted, moment
 
 
-def print_calibration(page: Page, calibration: Calibration) -> None:
+def print_calibration(page: Terminal, calibration: Calibration) -> None:
     parts.heading(page, calibration.source, {"History": calibration.history})
     window = f"{calibration.window} window" if calibration.window else "service version"
     checks = counted(calibration.current.checks, "check")

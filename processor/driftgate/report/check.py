@@ -1,10 +1,10 @@
 """A check's result as text: the evidence first, and the verdict on the last line."""
 
 from driftgate.documents.result import CheckResult, Finding, RowFinding
-from driftgate.gate.wording import by_reason, change
 from driftgate.report import parts
-from driftgate.report.cases import print_cases
-from driftgate.report.page import Cell, Page
+from driftgate.report.parts import print_cases
+from driftgate.report.terminal import Cell, Terminal
+from driftgate.wording import by_reason, change
 
 _HEADINGS = ("delta", "allowed", "samples", "status")
 _NUMERIC = range(1, 6)
@@ -13,7 +13,7 @@ _UNDECIDED = "yellow"
 _MOST_MOVERS = 6
 
 
-def print_check(page: Page, result: CheckResult) -> None:
+def print_check(page: Terminal, result: CheckResult) -> None:
     print_evidence(page, result)
     if result.source or result.findings or result.notes:
         page.line()
@@ -25,7 +25,7 @@ def verdict_title(result: CheckResult) -> str:
     return f"{result.verdict.replace('_', ' ').upper()} (exit {result.exit_code})"
 
 
-def print_evidence(page: Page, result: CheckResult) -> None:
+def print_evidence(page: Terminal, result: CheckResult) -> None:
     before, after = ("control", "canary") if result.against_version else ("pinned", "current")
     headings = ("metric", before, after, *_HEADINGS)
     windows = {before.capitalize(): result.baseline_window, after.capitalize(): result.window}
@@ -56,7 +56,7 @@ def _unlike_totals(result: CheckResult) -> list[RowFinding]:
     return [row for row in result.breakdown if figures(row) not in totals]
 
 
-def _print_movers(page: Page, breakdown: list[RowFinding], headings: tuple[str, ...]) -> None:
+def _print_movers(page: Terminal, breakdown: list[RowFinding], headings: tuple[str, ...]) -> None:
     """Rows that vanished, then the largest movers."""
     blocking = [row for row in breakdown if row.blocks and row.status != "drift"]
     moved = [row for row in breakdown if row.status == "drift"]
@@ -73,7 +73,7 @@ def _print_movers(page: Page, breakdown: list[RowFinding], headings: tuple[str, 
     parts.hidden_rows(page, len(moved) - _MOST_MOVERS)
 
 
-def _print_undecided(page: Page, breakdown: list[RowFinding]) -> None:
+def _print_undecided(page: Terminal, breakdown: list[RowFinding]) -> None:
     """One line a row, for its largest move."""
     lines: dict[tuple[str, str], str] = {}
     for row in sorted(breakdown, key=lambda row: -abs(row.delta or 0)):
@@ -84,7 +84,7 @@ def _print_undecided(page: Page, breakdown: list[RowFinding]) -> None:
     parts.hidden_rows(page, len(lines) - parts.MOST_ROWS)
 
 
-def _print_explanations(page: Page, findings: list[Finding]) -> None:
+def _print_explanations(page: Terminal, findings: list[Finding]) -> None:
     for each in findings:
         if each.status == "drift":
             parts.section(page, f"Drift in {each.metric}", [*each.explanation, *_surely(each)])

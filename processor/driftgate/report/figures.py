@@ -1,17 +1,18 @@
-"""What was measured, as text."""
+"""What was measured and what was loaded, as text."""
 
 from collections.abc import Mapping
 
 from driftgate.documents.figures import ABSENT, Figure, Figures, Project, Rates, Row, Totals, Usage
+from driftgate.documents.loading import Fault, Loaded, LoadedFile
 from driftgate.gate.metrics import METRICS, unit_of
-from driftgate.gate.wording import amount, by_reason, change, counted, listed, moment
 from driftgate.report import parts
-from driftgate.report.page import Page
+from driftgate.report.terminal import Terminal
+from driftgate.wording import amount, by_reason, change, counted, listed, moment
 
 _COLUMNS = 3
 
 
-def print_figures(page: Page, figures: Figures) -> None:
+def print_figures(page: Terminal, figures: Figures) -> None:
     parts.heading(page, figures.source, {"Window": figures.window})
     _print_totals(page, figures.totals)
     print_metrics(page, figures.metrics)
@@ -19,7 +20,7 @@ def print_figures(page: Page, figures: Figures) -> None:
     parts.section(page, "Notes", figures.notes)
 
 
-def _print_totals(page: Page, totals: Totals) -> None:
+def _print_totals(page: Terminal, totals: Totals) -> None:
     counts = [counted(totals.spans, "span"), counted(totals.requests, "request")]
     if totals.llm_calls:
         counts.append(f"{counted(totals.llm_calls, 'LLM call')} ({totals.llm_errors:,} failed)")
@@ -40,7 +41,7 @@ def _print_totals(page: Page, totals: Totals) -> None:
         )
 
 
-def print_metrics(page: Page, metrics: Mapping[str, Figure]) -> None:
+def print_metrics(page: Terminal, metrics: Mapping[str, Figure]) -> None:
     if metrics:
         page.line()
         rows = [
@@ -55,7 +56,7 @@ def print_metrics(page: Page, metrics: Mapping[str, Figure]) -> None:
         parts.section(page, title, by_reason(reasons))
 
 
-def print_breakdown(page: Page, breakdown: list[Row]) -> None:
+def print_breakdown(page: Terminal, breakdown: list[Row]) -> None:
     for dimension in dict.fromkeys(row.dimension for row in breakdown):
         rows = sorted((r for r in breakdown if r.dimension == dimension), key=lambda r: -r.count)
         busiest = rows[: parts.MOST_ROWS]
@@ -78,7 +79,7 @@ def print_breakdown(page: Page, breakdown: list[Row]) -> None:
         parts.hidden_rows(page, len(rows) - len(busiest))
 
 
-def _print_usage(page: Page, by_model: Mapping[str, Usage]) -> None:
+def _print_usage(page: Terminal, by_model: Mapping[str, Usage]) -> None:
     if not by_model:
         return
     rows = []
@@ -105,7 +106,7 @@ def _rates(rates: Rates) -> str:
     return f"{prices or 'cost'}{tier}, from the {rates.origin}"
 
 
-def print_projects(page: Page, projects: list[Project]) -> None:
+def print_projects(page: Terminal, projects: list[Project]) -> None:
     if not projects:
         page.line("No spans have been received. Point an OTLP exporter at `driftgate serve`.")
         return
@@ -138,3 +139,41 @@ def _detectable(name: str, figure: Figure) -> str:
 
 def _value(name: str, figure: Figure | None) -> str:
     return parts.value(figure.value, unit_of(name, figure)) if figure else parts.NOTHING
+
+
+_HEADINGS = ["File", "Records", "Spans accepted", "Already loaded", "Rejected", "Bad records"]
+_MEANINGS = {
+    "bad_id": "an id is missing, or has the wrong length",
+    "bad_time": "a time is unset, or the end is before the start",
+    "future": "dated more than 5 minutes ahead",
+    "forbidden_project": "of a project that the token is not for",
+    "too_old": "older than the server's retention; --store takes files of any age",
+}
+
+
+def print_loaded(page: Terminal, loaded: Loaded) -> None:
+    page.table(_HEADINGS, map(_row, loaded.files), numeric=range(1, len(_HEADINGS)))
+
+
+def troubles(file: LoadedFile) -> list[str]:
+    """One line for each thing that was not loaded."""
+    lines = [f"{file.file}{_position(fault)}: {fault.error}" for fault in file.faults]
+    if unlisted := file.bad_records - sum(fault.record is not None for fault in file.faults):
+        lines.append(f"{file.file}: and {counted(unlisted, 'more bad record')}.")
+    for reason, spans in sorted(file.rejected.items()):
+        meaning = _MEANINGS.get(reason, "past one of the config's limits")
+        lines.append(f"{file.file}: {counted(spans, 'span')} rejected as {reason}: {meaning}.")
+    return lines
+
+
+def _row(file: LoadedFile) -> list[str]:
+    rejected = sum(file.rejected.values())
+    counts = file.records, file.accepted, file.already_loaded, rejected, file.bad_records
+    return [file.file, *(f"{count:,}" for count in counts)]
+
+
+def _position(fault: Fault) -> str:
+    if fault.record is None:
+        return ""
+    line = f", line {fault.line}" if fault.line else ""
+    return f"{line}, record {fault.record} at byte {fault.byte}"

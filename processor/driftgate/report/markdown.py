@@ -8,7 +8,7 @@ from urllib.parse import quote
 from driftgate.documents.result import CheckResult
 from driftgate.report.check import print_evidence, verdict_title
 from driftgate.report.escaping import clipped
-from driftgate.report.page import Cell, Page
+from driftgate.report.terminal import Cell, Terminal
 
 MOST_BYTES = 60_000
 """So that it fits a pull request's comment, which GitHub limits to 65,536 characters."""
@@ -28,7 +28,7 @@ _BLOCK_MARKER = re.compile(r"^(\d*)([-+=.)])")
 
 
 def as_markdown(result: CheckResult, most_bytes: int = MOST_BYTES) -> str:
-    page = _MarkdownPage()
+    page = _Markdown()
     page.lines += [f"### {_MARKS.get(result.verdict, '⚠️')} driftgate: {verdict_title(result)}", ""]
     page.line(result.summary)
     page.line()
@@ -39,7 +39,7 @@ def as_markdown(result: CheckResult, most_bytes: int = MOST_BYTES) -> str:
     return whole[: whole.rfind(b"\n", 0, most_bytes - len(_CUT)) + 1].decode() + _CUT
 
 
-class _MarkdownPage(Page):
+class _Markdown(Terminal):
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._in_paragraph = False

@@ -9,9 +9,8 @@ from starlette.exceptions import HTTPException
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
 from driftgate.documents.calibration import Calibration
 from driftgate.documents.figures import Figures, Project
-from driftgate.documents.problem import Problem
 from driftgate.documents.requests import Operations
-from driftgate.documents.result import CheckResult, Verdict
+from driftgate.documents.result import CheckResult, Problem, Verdict
 from driftgate.server import api_inputs as inputs
 from driftgate.server.api_route import PREFIX, StrictRoute, refuse_unrouted, reply
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from driftgate.baselines.validation import require_known_version
+from driftgate.cases.reading import cases_from
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.cases import CaseResult, Suite
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
-from driftgate.documents.result import Half
+from driftgate.documents.result import Part
 from driftgate.errors import DriftgateError
-from driftgate.gate.validation import require_known_version
-from driftgate.suites.reading import cases_from
 
 
 def _of_a_known_version(written: Any) -> Any:
@@ -90,7 +90,7 @@ class CheckSettings(Input):
     """Each may be in the query or the body."""
 
     min_samples: Positive | None = None
-    only: Half | None = None
+    only: Part | None = None
     """Check one half of the baseline."""
     against_version: Name | None = None
     """A control version, compared over the same time in place of a baseline."""

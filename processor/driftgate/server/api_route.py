@@ -13,11 +13,11 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 
+from driftgate.cases.junit import read_junit
+from driftgate.cases.reading import is_xml
 from driftgate.documents.decoding import parse_json
-from driftgate.documents.problem import as_check_result, as_problem
+from driftgate.documents.result import as_check_result, as_problem
 from driftgate.errors import BugError, DriftgateError, MalformedError, TooLargeError
-from driftgate.suites.junit import read_junit
-from driftgate.suites.reading import is_xml
 
 PREFIX = "/api/v1"
 LARGEST_BODY = 32 * 2**20

@@ -12,17 +12,16 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from driftgate.clock import Clock
 from driftgate.config import Settings
 from driftgate.errors import DriftgateError
+from driftgate.ingest.http_receiver import HttpReceiver
+from driftgate.ingest.intake import Counts
 from driftgate.server import rollouts
-from driftgate.server.access.guard import Guard
-from driftgate.server.access.refusals import turn_away
 from driftgate.server.api import add_api
-from driftgate.server.counts import Counts
-from driftgate.server.http_receiver import HttpReceiver
+from driftgate.server.guard import Guard, turn_away
 from driftgate.server.metrics import add_metrics
 from driftgate.server.openapi import complete_schema
 from driftgate.server.pages.routes import pages
 from driftgate.service.service import Service
-from driftgate.service.standings import Standings
+from driftgate.service.verdicts import Standings
 from driftgate.store.database import Database
 
 _NOT_READY = {"description": "Why not", "content": {"text/plain": {"schema": {"type": "string"}}}}

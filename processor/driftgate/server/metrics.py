@@ -11,9 +11,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from driftgate.clock import SECOND, Clock
 from driftgate.errors import UnavailableError
+from driftgate.ingest.intake import Counts
 from driftgate.report.escaping import printable
-from driftgate.server.counts import Counts
-from driftgate.service.standings import Standing
+from driftgate.service.verdicts import Standing
 from driftgate.store import journal
 from driftgate.store.database import Database
 

@@ -7,10 +7,10 @@ from fastapi import FastAPI
 from pydantic import TypeAdapter
 
 from driftgate.documents.loading import SAVED_RECORDS, Outcome
+from driftgate.ingest.http_receiver import JSON, PROTOBUF
 from driftgate.otlp.compression import ENCODINGS
-from driftgate.server.access.guard import role_for
 from driftgate.server.api_route import PREFIX
-from driftgate.server.http_receiver import JSON, PROTOBUF
+from driftgate.server.guard import role_for
 
 Schema = dict[str, Any]
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from driftgate.documents.figures import MAX_NAME_LENGTH
 from driftgate.documents.requests import CheckOptions, Selection
-from driftgate.documents.rollout import Action, Decision, decide
+from driftgate.documents.result import Action, Decision, decide
 from driftgate.server.api import NoQuery, records
 from driftgate.server.api_inputs import Name, Positive, ScopeQuery
 from driftgate.server.api_route import PREFIX, StrictRoute, reply

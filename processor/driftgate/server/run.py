@@ -1,14 +1,19 @@
 """Starting and stopping a server."""
 
+import ctypes
 import gc
 import itertools
 import logging
+import mmap
+import platform
+import re
 import signal
 import socket
 import ssl
 import threading
 import time
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Self
 
 import uvicorn
@@ -17,20 +22,17 @@ from starlette.types import ASGIApp
 from driftgate.clock import Clock
 from driftgate.config import Settings, split_address
 from driftgate.errors import DriftgateError
-from driftgate.server.access.certificates import Certificates
-from driftgate.server.access.exposure import require_protection
-from driftgate.server.access.guard import Guard
-from driftgate.server.access.tokens import Tokens
+from driftgate.ingest.grpc_receiver import GrpcReceiver
+from driftgate.ingest.http_receiver import HttpReceiver
+from driftgate.ingest.intake import Intake
+from driftgate.ingest.pipeline import Ingest
+from driftgate.ingest.upkeep import Keeper, Upkeep
+from driftgate.ingest.warm_up import warm_up
 from driftgate.server.app import App, build_api
-from driftgate.server.grpc_receiver import GrpcReceiver
-from driftgate.server.http_receiver import HttpReceiver
-from driftgate.server.intake import Intake
-from driftgate.server.keeper import Keeper
-from driftgate.server.memory import release_compiler, release_unused, tune_allocator
-from driftgate.service.ingest import Ingest
-from driftgate.service.standings import Standings
-from driftgate.service.upkeep import Upkeep
-from driftgate.service.warm_up import warm_up
+from driftgate.server.guard import Guard
+from driftgate.server.listening import Certificates, require_protection
+from driftgate.server.tokens import Tokens
+from driftgate.service.verdicts import Standings
 from driftgate.store.database import Database
 
 _RELEASE_EVERY_SECONDS = 5
@@ -68,7 +70,8 @@ class Server:
                 worker.start()
                 stack.callback(worker.stop)
 
-            grpc = GrpcReceiver(intake, settings.grpc, tokens, tls.grpc if tls else None)
+            authorize = tokens.for_header if tokens else None
+            grpc = GrpcReceiver(intake, settings.grpc, authorize, tls.grpc if tls else None)
             grpc.start()
             stack.callback(grpc.drain, _DRAIN_SECONDS)
             stack.callback(grpc.close)
@@ -171,3 +174,37 @@ def _start_http(
         if not thread.is_alive():
             raise DriftgateError(f"Cannot listen for HTTP on port {bound.getsockname()[1]}.")
         time.sleep(0.005)
+
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
+_LLVM_MAPPING = re.compile(
+    rb"^(\w+)-(\w+) r-.p .*/libllvmlite\.so$(?s:.*?)^Anonymous: +(\d+) kB", re.MULTILINE
+)
+
+
+def tune_allocator() -> None:
+    """By default each thread hoards freed memory, while each large buffer faults in afresh."""
+    if _HAS_GLIBC:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_ARENA_MAX, 1)
+        mallopt(_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_TRIM_THRESHOLD, 64 << 20)
+
+
+def release_unused() -> None:
+    """Left alone, SQLAlchemy's cycles wait minutes for a collection, and glibc keeps its holes."""
+    gc.collect()
+    if _HAS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def release_compiler() -> None:
+    """Once the kernels are loaded, LLVM's 60 MB lie unused. If needed, they are read in again."""
+    if _HAS_GLIBC:
+        libc = ctypes.CDLL(None)
+        for *bounds, changed in _LLVM_MAPPING.findall(Path("/proc/self/smaps").read_bytes()):
+            start, end = (int(bound, 16) for bound in bounds)
+            if not int(changed):  # Relocated pages differ from the file's.
+                size = ctypes.c_size_t(end - start)
+                libc.madvise(ctypes.c_void_p(start), size, mmap.MADV_DONTNEED)

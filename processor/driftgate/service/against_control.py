@@ -10,12 +10,12 @@ from driftgate.documents.result import VERDICTS, CheckResult
 from driftgate.errors import DriftgateError
 from driftgate.gate.control import compare_with_control
 from driftgate.gate.policy import Policy
-from driftgate.gate.wording import listed, moment
+from driftgate.releases.selectors import TimeRange, has_time_flag, next_second
+from driftgate.series.reading import Activity
 from driftgate.service.against_pin import LONGEST_SILENCE
 from driftgate.service.breaks import after_last_break
-from driftgate.service.reading import Activity
-from driftgate.service.selection import Stretch, has_time_flag, next_second
 from driftgate.service.traffic import Traffic
+from driftgate.wording import listed, moment
 
 _STOPPED = 5 * MINUTE
 
@@ -29,7 +29,7 @@ def check_canary(
     source: Source,
     selection: Selection,
     control: str,
-    stretch: Stretch,
+    stretch: TimeRange,
     policy_for: Callable[[Mapping[str, Figure]], Policy],
     now: int,
 ) -> CheckResult:
@@ -74,7 +74,7 @@ def nothing_to_compare(why: str) -> CheckResult:
 
 
 def _require_spans(
-    role: str, version: str, activity: Mapping[str, Activity], traffic: Traffic, stretch: Stretch
+    role: str, version: str, activity: Mapping[str, Activity], traffic: Traffic, stretch: TimeRange
 ) -> None:
     if version not in activity:
         raise NothingSharedError(f"The {role} is absent: {traffic.why_empty(stretch, version)}.")
@@ -96,19 +96,19 @@ def _other_live_version(activity: Mapping[str, Activity], control: str, since: i
     return live.pop()
 
 
-def _shared(traffic: Traffic, stretch: Stretch, *versions: str) -> Stretch:
+def _shared(traffic: Traffic, stretch: TimeRange, *versions: str) -> TimeRange:
     """From the later first span to the earlier last one, in whole seconds."""
     sides = [each for each in traffic.during(stretch) if each.version in versions]
     if len(sides) == len(versions):
         start = max(stretch.start, *(each.first // SECOND * SECOND for each in sides))
         end = min(stretch.end, *(next_second(each.last) for each in sides))
         if start < end:
-            return Stretch(None, start, end)
+            return TimeRange(None, start, end)
     raise _never_together(*versions)
 
 
 def _same_edges(
-    traffic: Traffic, source: Source, stretch: Stretch, *versions: str
+    traffic: Traffic, source: Source, stretch: TimeRange, *versions: str
 ) -> list[Figures]:
     """Old edges round inward, and may do so further for one version than for the other."""
     while True:
@@ -119,7 +119,7 @@ def _same_edges(
             raise _never_together(*versions)
         if len({(side.window.start, side.window.end) for side in sides}) == 1:
             return sides
-        stretch = Stretch(None, start, end)
+        stretch = TimeRange(None, start, end)
 
 
 def _never_together(*versions: str) -> NothingSharedError:

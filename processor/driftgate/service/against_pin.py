@@ -10,18 +10,18 @@ from driftgate.documents.result import CheckResult
 from driftgate.gate.compare import compare
 from driftgate.gate.policy import Policy
 from driftgate.gate.terms import OF_FILE
-from driftgate.gate.wording import listed, moment
-from driftgate.service.selection import (
-    Stretch,
+from driftgate.releases.selectors import (
+    TimeRange,
     alone_since,
     choose_versions,
     has_time_flag,
     named_version,
     open_end,
     require_one_release,
-    resolve_stretch,
+    resolve_window,
 )
 from driftgate.service.traffic import Traffic
+from driftgate.wording import listed, moment
 
 LONGEST_SILENCE = HOUR
 
@@ -38,7 +38,7 @@ def check_traffic(
     waited: int = 0,
 ) -> CheckResult:
     pinned = baseline.window
-    stretch = resolve_stretch(selection, now, open_end(now, traffic.ever), pinned.period, waited)
+    stretch = resolve_window(selection, now, open_end(now, traffic.ever), pinned.period, waited)
     pin_end = to_instant(pinned.end)
     clipped = stretch.start < pin_end and not _may_overlap(traffic, stretch, selection, pinned)
     if clipped:
@@ -66,7 +66,9 @@ def check_traffic(
     return compare(baseline, figures, policy, unusable=unusable)
 
 
-def _may_overlap(traffic: Traffic, stretch: Stretch, selection: Selection, pinned: Window) -> bool:
+def _may_overlap(
+    traffic: Traffic, stretch: TimeRange, selection: Selection, pinned: Window
+) -> bool:
     """Whether the user asked for time before the pin's end, and no pinned span lies that way."""
     # An `all` or `--since` pin has no length for a check to take over.
     has_length = pinned.period not in (None, "all")
@@ -78,7 +80,7 @@ def _may_overlap(traffic: Traffic, stretch: Stretch, selection: Selection, pinne
     return bool(judged and known) and set(judged).isdisjoint(known)
 
 
-def _why_stale(traffic: Traffic, stretch: Stretch, selection: Selection, now: int) -> str | None:
+def _why_stale(traffic: Traffic, stretch: TimeRange, selection: Selection, now: int) -> str | None:
     """A dead exporter must not pass on old traffic, unless that is what the user asked for."""
     last = traffic.last_work
     if has_time_flag(selection) or named_version(selection):

@@ -4,26 +4,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from driftgate.baselines.records import Address, Records
 from driftgate.clock import Clock
 from driftgate.config import Settings
-from driftgate.documents.figures import Figures, Source
+from driftgate.documents.figures import Figures, Scope, Source
 from driftgate.documents.requests import Selection
+from driftgate.documents.source import normalise_url
 from driftgate.gate.policy import resolve_policy
-from driftgate.gate.source import normalise_url
 from driftgate.grant import EVERYTHING, Grant
-from driftgate.service.reading import Reading
-from driftgate.service.records import Address, Records
-from driftgate.service.selection import (
+from driftgate.releases.selectors import (
     ALL_VERSIONS,
-    Stretch,
+    TimeRange,
     choose_versions,
     named_version,
     validate_names,
     validate_selection,
 )
-from driftgate.service.standings import Standings
+from driftgate.series.reading import Reader
 from driftgate.service.traffic import Traffic
-from driftgate.store.baselines import Scope
+from driftgate.service.verdicts import Standings
 from driftgate.store.database import Database
 
 
@@ -71,7 +70,7 @@ class ServiceBase:
         self._grant.require_project(project)
 
     def _measure(
-        self, reading: Reading, scope: Scope, stretch: Stretch, selection: Selection
+        self, reading: Reader, scope: Scope, stretch: TimeRange, selection: Selection
     ) -> tuple[Figures, str | None]:
         """A window's figures, over all versions unless one is named, and why it has no spans."""
         traffic = Traffic(reading, scope)
@@ -83,9 +82,9 @@ class ServiceBase:
         return figures, traffic.why_empty(stretch, named_version(selection))
 
     @contextmanager
-    def _reading(self) -> Iterator[Reading]:
+    def _reading(self) -> Iterator[Reader]:
         with self._database.read_windows() as connection:
-            yield Reading(connection, self._clock.now(), self._grant)
+            yield Reader(connection, self._clock.now(), self._grant)
 
     @contextmanager
     def _records(self, *, write: bool = False) -> Iterator[Records]:

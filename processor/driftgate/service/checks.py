@@ -4,23 +4,31 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from driftgate.clock import SECOND, to_datetime
+from driftgate.baselines.records import Records, document_scope
+from driftgate.baselines.validation import validate_baseline
+from driftgate.cases.comparing import with_cases
+from driftgate.clock import DEFAULT_PERIOD, SECOND, to_datetime
 from driftgate.documents.baseline import Revision
-from driftgate.documents.figures import UNSET
-from driftgate.documents.problem import as_check_result
+from driftgate.documents.figures import UNSET, Scope
 from driftgate.documents.requests import CheckOptions, Selection
-from driftgate.documents.result import CheckResult
+from driftgate.documents.result import CheckResult, as_check_result
+from driftgate.documents.source import require_same_source
 from driftgate.errors import DriftgateError, NoBaselineError, SourceMismatchError
-from driftgate.gate.cases import with_cases
-from driftgate.gate.periods import DEFAULT_PERIOD
-from driftgate.gate.source import require_same_source
-from driftgate.gate.validation import validate_baseline
+from driftgate.releases.rollouts import first_revision
+from driftgate.releases.scopes import UnknownScopeError, choose_scope
+from driftgate.releases.selectors import (
+    named_version,
+    open_end,
+    required_project,
+    resolve_window,
+    validate_check,
+    validate_names,
+)
+from driftgate.series.reading import Reader
 from driftgate.service.against_control import NothingSharedError, check_canary, nothing_to_compare
 from driftgate.service.against_pin import check_traffic
 from driftgate.service.base import ServiceBase
 from driftgate.service.page_link import page_url
-from driftgate.service.reading import Reading
-from driftgate.service.records import Records, document_scope
 from driftgate.service.rollouts import (
     LONGEST_RUN,
     resumed_at,
@@ -28,19 +36,8 @@ from driftgate.service.rollouts import (
     why_no_scope,
     why_not_again,
 )
-from driftgate.service.scopes import UnknownScopeError, choose_scope
-from driftgate.service.selection import (
-    named_version,
-    open_end,
-    required_project,
-    resolve_stretch,
-    validate_check,
-    validate_names,
-)
-from driftgate.service.standings import Standing, judge
 from driftgate.service.traffic import Traffic
-from driftgate.store.baselines import Scope
-from driftgate.store.rollouts import first_revision
+from driftgate.service.verdicts import Standing, judge
 
 
 class Checks(ServiceBase):
@@ -105,7 +102,7 @@ class Checks(ServiceBase):
         now = self._clock.now()
         with self._database.read() as connection:
             records = Records(connection, self._address, now, self._grant)
-            reading = Reading(connection, now, self._grant)
+            reading = Reader(connection, now, self._grant)
             return [judge(each, records, reading, self._resolve_policy, now) for each in current]
 
     def _check(self, selection: Selection, options: CheckOptions, now: int) -> CheckResult:
@@ -155,7 +152,7 @@ class Checks(ServiceBase):
         try:
             with self._reading() as reading:
                 end = open_end(now, reading.activity(project))
-                stretch = resolve_stretch(selection, now, end, DEFAULT_PERIOD, options.waited)
+                stretch = resolve_window(selection, now, end, DEFAULT_PERIOD, options.waited)
                 scope = choose_scope(reading, project, selection.environment, stretch)
                 return check_canary(
                     Traffic(reading, scope),

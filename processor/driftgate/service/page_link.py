@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from driftgate.documents.figures import UNSET
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.documents.result import CheckResult
-from driftgate.service.selection import ALL_VERSIONS
+from driftgate.releases.selectors import ALL_VERSIONS
 
 
 def page_url(

@@ -3,26 +3,20 @@
 from dataclasses import replace
 from functools import partial
 
-from driftgate.clock import SECOND, to_datetime
+from driftgate.baselines.pinning import baseline_of, pin
+from driftgate.baselines.records import document_scope, replacement_changes
+from driftgate.baselines.validation import validate_baseline
+from driftgate.cases.comparing import passing, pinnable
+from driftgate.clock import DEFAULT_PERIOD, SECOND, to_datetime
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
 from driftgate.documents.cases import Case, Suite, validate_scores
 from driftgate.documents.figures import Figures, Totals, Window
 from driftgate.documents.requests import Selection, SnapshotOptions
 from driftgate.errors import NotPinnedError
-from driftgate.gate.cases import passing, pinnable
-from driftgate.gate.periods import DEFAULT_PERIOD
-from driftgate.gate.pinning import baseline_of, pin
-from driftgate.gate.validation import validate_baseline
+from driftgate.releases.scopes import UnknownScopeError, choose_scope
+from driftgate.releases.selectors import TimeRange, next_second, required_project, resolve_window
+from driftgate.series.bucket_table import mark_end
 from driftgate.service.base import ServiceBase
-from driftgate.service.marks import mark_end
-from driftgate.service.records import document_scope, replacement_changes
-from driftgate.service.scopes import UnknownScopeError, choose_scope
-from driftgate.service.selection import (
-    Stretch,
-    next_second,
-    required_project,
-    resolve_stretch,
-)
 
 
 class _EmptyWindowError(NotPinnedError):
@@ -43,7 +37,7 @@ class Pins(ServiceBase):
         if options.cases is not None and not cases:
             raise NotPinnedError("Nothing was pinned, because the results hold no case that ran.")
 
-        stretch = resolve_stretch(selection, now, next_second(now), DEFAULT_PERIOD)
+        stretch = resolve_window(selection, now, next_second(now), DEFAULT_PERIOD)
         # Once the pin's last second is over, whatever is sent next lies on the check's side.
         self._clock.sleep_until(stretch.end)
         figures = self._figures_to_pin(project, stretch, selection, cases)
@@ -121,7 +115,7 @@ class Pins(ServiceBase):
         return replace(pinned, notes=["No case passes, so every check will be inconclusive."])
 
     def _figures_to_pin(
-        self, project: str, stretch: Stretch, selection: Selection, cases: dict[str, Case]
+        self, project: str, stretch: TimeRange, selection: Selection, cases: dict[str, Case]
     ) -> Figures:
         """A project may have cases and no spans."""
         try:
@@ -139,7 +133,7 @@ class Pins(ServiceBase):
         window = Window(start=to_datetime(end), end=to_datetime(end))
         return Figures(source=source, window=window, metrics={}, totals=Totals())
 
-    def _measure_to_pin(self, project: str, stretch: Stretch, selection: Selection) -> Figures:
+    def _measure_to_pin(self, project: str, stretch: TimeRange, selection: Selection) -> Figures:
         with self._reading() as reading:
             scope = choose_scope(reading, project, selection.environment, stretch)
         end = mark_end(self._database, project, scope.environment, stretch.end)

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from driftgate.clock import HOUR, MINUTE, to_datetime
-from driftgate.gate.wording import listed, moment
-from driftgate.service.selection import Stretch
+from driftgate.releases.selectors import TimeRange
+from driftgate.series.buckets import FOREVER
 from driftgate.service.traffic import Traffic
-from driftgate.windows.tiers import FOREVER
+from driftgate.wording import listed, moment
 
 LONGEST_RUN = 6 * HOUR
 _SILENCE = 5 * MINUTE
@@ -26,7 +26,7 @@ def resumed_at(traffic: Traffic, version: str, now: int) -> int | None:
 
 def why_no_scope(traffic: Traffic, now: int) -> str | None:
     """For a rollout that names no environment: staging's baseline may be the only one."""
-    if others := traffic.other_environments(Stretch(None, now - LONGEST_RUN, FOREVER)):
+    if others := traffic.other_environments(TimeRange(None, now - LONGEST_RUN, FOREVER)):
         return (
             f"Besides {traffic.name}, {listed(others)} sent spans. Name the rollout's environment."
         )

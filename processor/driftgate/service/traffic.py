@@ -4,20 +4,18 @@ from dataclasses import replace
 from functools import cached_property
 
 from driftgate.clock import to_datetime
-from driftgate.documents.figures import OVERFLOW, Figure, Figures, Source, Window
-from driftgate.gate.wording import listed, moment, scope_name
-from driftgate.service.reading import Activity, Reading
-from driftgate.service.scopes import past_limit
-from driftgate.service.selection import Stretch
-from driftgate.store.baselines import Scope
+from driftgate.documents.figures import OVERFLOW, Figure, Figures, Scope, Source, Window
+from driftgate.releases.scopes import past_limit
+from driftgate.releases.selectors import TimeRange
+from driftgate.series.figures import make_figures, make_totals, overall_metrics
+from driftgate.series.reading import Activity, Reader
+from driftgate.series.tallies import Tallies
 from driftgate.store.rejections import Rejection
-from driftgate.windows.figures import make_figures, overall_metrics
-from driftgate.windows.tally import Tallies
-from driftgate.windows.usage import make_totals
+from driftgate.wording import listed, moment, scope_name
 
 
 class Traffic:
-    def __init__(self, reading: Reading, scope: Scope) -> None:
+    def __init__(self, reading: Reader, scope: Scope) -> None:
         self._reading = reading
         self._scope = scope
         self.name = scope_name(scope.project, scope.environment)
@@ -39,18 +37,20 @@ class Traffic:
         """Spans, by reason."""
         return {each.reason: each.count for each in self._own_rejections}
 
-    def during(self, stretch: Stretch) -> list[Activity]:
+    def during(self, stretch: TimeRange) -> list[Activity]:
         return self._own(self._project_activity(stretch))
 
     def at_work(self, start: int, end: int) -> dict[str, Activity]:
         """By version, without those that only answered health probes."""
-        return {each.version: each for each in self.during(Stretch(None, start, end)) if each.works}
+        return {
+            each.version: each for each in self.during(TimeRange(None, start, end)) if each.works
+        }
 
-    def other_environments(self, stretch: Stretch) -> set[str]:
+    def other_environments(self, stretch: TimeRange) -> set[str]:
         active = {each.environment for each in self._project_activity(stretch)}
         return active - {self._scope.environment}
 
-    def figures(self, source: Source, stretch: Stretch, versions: list[str]) -> Figures:
+    def figures(self, source: Source, stretch: TimeRange, versions: list[str]) -> Figures:
         start, end, tallies = min(stretch.start, stretch.end), stretch.end, Tallies()
         if start < end:
             scope = self._scope
@@ -67,7 +67,7 @@ class Traffic:
             return replace(figures, notes=[*figures.notes, *(f"Some {each}." for each in lost)])
         return figures
 
-    def metrics(self, stretch: Stretch, versions: list[str]) -> dict[str, Figure]:
+    def metrics(self, stretch: TimeRange, versions: list[str]) -> dict[str, Figure]:
         """Those of `figures`, without the cost of its breakdown and sketches."""
         names = self._scope.project, self._scope.environment, versions
         tallies = self._reading.tallies(
@@ -75,7 +75,7 @@ class Traffic:
         ).tallies
         return overall_metrics(tallies, make_totals(tallies))
 
-    def why_empty(self, stretch: Stretch, version: str | None) -> str:
+    def why_empty(self, stretch: TimeRange, version: str | None) -> str:
         versions = {each.version for each in self.ever}
         clauses = [f"the window has no spans{f' of version {version!r}' if version else ''}"]
         clauses += self._lost(stretch)
@@ -90,7 +90,7 @@ class Traffic:
             clauses.append(f"other environments have spans: {listed(others)}")
         return "; ".join(clauses)
 
-    def clock_skew(self, stretch: Stretch) -> str | None:
+    def clock_skew(self, stretch: TimeRange) -> str | None:
         for rejection in self._own_rejections:
             if rejection.reason == "future" and stretch.start <= rejection.last_at < stretch.end:
                 return (
@@ -111,7 +111,7 @@ class Traffic:
     def _own_rejections(self) -> list[Rejection]:
         return [each for each in self._rejections if each.environment == self._scope.environment]
 
-    def _lost(self, stretch: Stretch) -> list[str]:
+    def _lost(self, stretch: TimeRange) -> list[str]:
         clauses = [self.clock_skew(stretch), self.refused_versions(stretch.start)]
         if not self.ever:
             clauses.append(past_limit(self._rejections, "environments", stretch.start))
@@ -120,7 +120,7 @@ class Traffic:
             )
         return list(filter(None, clauses))
 
-    def _project_activity(self, stretch: Stretch) -> list[Activity]:
+    def _project_activity(self, stretch: TimeRange) -> list[Activity]:
         if stretch.start >= stretch.end:
             return []
         return self._reading.activity(self._scope.project, stretch.start, stretch.end)

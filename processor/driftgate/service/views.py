@@ -2,26 +2,20 @@
 
 from dataclasses import replace
 
+from driftgate.baselines.pinning import mark_gated
+from driftgate.baselines.records import Records
+from driftgate.calibration.history import History
+from driftgate.clock import DEFAULT_PERIOD
 from driftgate.documents.calibration import Calibration
-from driftgate.documents.figures import UNSET, Figures, Project
+from driftgate.documents.figures import UNSET, Figures, Project, Scope
 from driftgate.documents.requests import Selection
 from driftgate.documents.result import CheckResult
-from driftgate.gate.periods import DEFAULT_PERIOD
-from driftgate.gate.pinning import mark_gated
+from driftgate.releases.scopes import choose_scope, list_projects, sending_scopes
+from driftgate.releases.selectors import named_version, open_end, required_project, resolve_window
+from driftgate.releases.timeline import Timeline, make_timeline
+from driftgate.series.reading import Reader
 from driftgate.service.base import ServiceBase
-from driftgate.service.calibrating import History
-from driftgate.service.reading import Reading
-from driftgate.service.records import Records
-from driftgate.service.scopes import choose_scope, list_projects, sending_scopes
-from driftgate.service.selection import (
-    named_version,
-    open_end,
-    required_project,
-    resolve_stretch,
-)
-from driftgate.service.timeline import Timeline, make_timeline
 from driftgate.service.traffic import Traffic
-from driftgate.store.baselines import Scope
 
 
 class Views(ServiceBase):
@@ -29,7 +23,7 @@ class Views(ServiceBase):
         now = self._clock.now()
         with self._database.read_windows() as connection:
             records = Records(connection, self._address, now, self._grant).current()
-            return list_projects(Reading(connection, now, self._grant), records)
+            return list_projects(Reader(connection, now, self._grant), records)
 
     def figures(self, selection: Selection) -> Figures:
         now = self._clock.now()
@@ -37,7 +31,7 @@ class Views(ServiceBase):
         project = required_project(selection)
         with self._reading() as reading:
             end = open_end(now, reading.activity(project))
-            stretch = resolve_stretch(selection, now, end, DEFAULT_PERIOD)
+            stretch = resolve_window(selection, now, end, DEFAULT_PERIOD)
             scope = choose_scope(reading, project, selection.environment, stretch)
             figures, why_empty = self._measure(reading, scope, stretch, selection)
         if why_empty:
@@ -53,7 +47,7 @@ class Views(ServiceBase):
         self._vet(selection, now)
         project = required_project(selection)
         with self._database.read_windows() as connection:
-            scopes = sending_scopes(Reading(connection, now, self._grant), project)
+            scopes = sending_scopes(Reader(connection, now, self._grant), project)
             records = Records(connection, self._address, now, self._grant).current(project)
         pinned = {each.environment or UNSET for each in records}
         return sorted(pinned | {scope.environment for scope in scopes})
@@ -73,7 +67,7 @@ class Views(ServiceBase):
         project = required_project(selection)
         with self._reading() as reading:
             end = open_end(now, reading.activity(project))
-            stretch = resolve_stretch(selection, now, end, "all")
+            stretch = resolve_window(selection, now, end, "all")
             scope = choose_scope(reading, project, selection.environment, stretch)
             history = History(
                 Traffic(reading, scope),

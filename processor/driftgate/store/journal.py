@@ -6,12 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
-from driftgate.measure.condense import condense
-from driftgate.measure.rows import Rows
-from driftgate.measure.seen import REMEMBERED_FOR, REMEMBERED_SPANS
-from driftgate.otlp.kernel import Array
+from driftgate.clock import MINUTE, SECOND
+from driftgate.kernels.compiling import Array, kernel
+from driftgate.kernels.hashing import mix
+from driftgate.measure.rows import MANY, SAMPLE, WORK, Rows
 from driftgate.store.appender import Appender
 from driftgate.store.schema import fingerprints, journal
+
+REMEMBERED_FOR = 10 * MINUTE
+REMEMBERED_SPANS = 4_000_000
+"""How long, and for how many spans, fingerprints are kept so that a repeat is recognised."""
 
 _WAITING = 0
 """The id of the entry that holds calls which wait for their copies."""
@@ -139,3 +143,42 @@ def unfolded_fingerprints(connection: Connection) -> Array:
 
 def expire(connection: Connection, now: int) -> None:
     connection.execute(delete(fingerprints).where(fingerprints.c.received < now - REMEMBERED_FOR))
+
+
+_SLOTS = 256
+
+
+def condense(parts: Sequence[Array]) -> tuple[Array, Array]:
+    """Rows that fold as all these samples would, and the fingerprints of those left out."""
+    samples = np.frombuffer(bytearray().join([part.view(np.uint8).data for part in parts]), SAMPLE)
+    absorbed = np.empty(len(samples), np.int64)
+    kept = _condense(samples, absorbed, np.zeros((_SLOTS, 2), np.int32))
+    return samples[:kept], absorbed[: len(samples) - kept]
+
+
+@kernel
+def _condense(rows: Array, absorbed: Array, slots: Array) -> int:
+    """In place. Of alike rows in one second, one keeps the earliest end, and one the latest."""
+    kept = 0
+    for index in range(len(rows)):
+        row = rows[index]
+        if not row["flags"] & WORK:
+            second = row["end"] // SECOND
+            pair = slots[mix(row["label"], second) & _SLOTS - 1]  # Each is a row's index, plus 1.
+            earliest = rows[max(pair[0] - 1, 0)]
+            alike = earliest["label"] == row["label"] and earliest["weight"] == row["weight"]
+            if not (pair[0] and alike and earliest["end"] // SECOND == second):
+                pair[0], pair[1] = kept + 1, 0
+            else:
+                end = max(earliest["end"], row["end"])
+                earliest["end"] = min(earliest["end"], row["end"])
+                if pair[1]:
+                    latest = rows[pair[1] - 1]
+                    latest["end"] = max(latest["end"], end)
+                    latest["value"] += 1
+                    absorbed[index - kept] = row["fingerprint"]
+                    continue
+                row["end"], row["value"], row["flags"], pair[1] = end, 1, MANY, kept + 1
+        rows[kept] = row
+        kept += 1
+    return kept

@@ -9,8 +9,8 @@ from urllib.parse import quote
 import sqlalchemy as sa
 from sqlalchemy import Connection, Engine
 
+from driftgate.documents.source import normalise_host
 from driftgate.errors import DriftgateError
-from driftgate.gate.source import normalise_host
 from driftgate.store import WAIT_SECONDS
 from driftgate.store.schema import VERSION_TABLE, metadata
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import Figures
-from driftgate.documents.result import CheckResult, Finding, RowFinding, Status
-from driftgate.documents.rollout import decide
+from driftgate.documents.result import CheckResult, Finding, RowFinding, Status, decide
 from driftgate.gate.evidence import sketch_name
 from driftgate.gate.metrics import Metric, metric_of
 from driftgate.gate.policy import Rule
 from driftgate.gate.terms import OF_CONTROL, OF_RECORD
+from driftgate.releases.timeline import Point, Timeline
 from driftgate.server.pages import charts
-from driftgate.service.timeline import Point, Timeline
 
 _MOST_ROWS = 5
 

@@ -6,10 +6,9 @@ from urllib.parse import urlencode
 
 from pydantic import AwareDatetime, Field
 
-from driftgate.clock import to_datetime
+from driftgate.clock import parse_time, to_datetime
 from driftgate.documents.figures import UNSET
 from driftgate.documents.result import Verdict
-from driftgate.gate.periods import parse_time
 from driftgate.report.escaping import printable
 from driftgate.server.api_inputs import Input, Name, Positive, WindowQuery
 

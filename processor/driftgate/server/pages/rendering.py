@@ -1,21 +1,27 @@
 """Templates become responses. Every value passes through `_as_text`, and is then escaped."""
 
+import base64
+import gzip
+import hashlib
+import re
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from driftgate import wording
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND
-from driftgate.gate import wording
 from driftgate.gate.metrics import unit_of
 from driftgate.report import parts
 from driftgate.report.check import delta_cell, tolerance_cell
 from driftgate.report.escaping import printable
 from driftgate.server.pages import panels
-from driftgate.server.pages.assets import asset_url, content_security_policy
 from driftgate.server.pages.query import command, project_link
 
 SAFE_HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
@@ -84,3 +90,50 @@ def _when(moment: datetime) -> str:
 def _duration(length: int) -> str:
     name, size = next((name, size) for name, size in _UNITS.items() if length >= size)
     return wording.counted(length // size, name)
+
+
+_OWN = Path(__file__).parent / "static"
+PLOTLY = "plotly.min.js"
+MEDIA_TYPES = {
+    "pages.css": "text/css",
+    "charts.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+    PLOTLY: "text/javascript",
+}
+# plotly.js adds this style element as it loads, and later an empty one that it fills by script.
+_PLOTLY_STYLE = re.compile(rb'createElement\("style"\);[^`]{0,200}textContent=`([^`]*)`')
+
+
+@dataclass(frozen=True)
+class Asset:
+    gzipped: bytes
+    digest: str
+
+
+@cache
+def asset(name: str) -> Asset:
+    content = _read(name)
+    return Asset(gzip.compress(content, 6), hashlib.sha256(content).hexdigest()[:12])
+
+
+def asset_url(name: str) -> str:
+    """It changes with the content, so a browser may keep the file for good."""
+    return f"static/{name}?v={asset(name).digest}"
+
+
+@cache
+def content_security_policy() -> str:
+    styles = [b"", *_PLOTLY_STYLE.findall(_read(PLOTLY))]
+    hashes = (base64.b64encode(hashlib.sha256(style).digest()).decode() for style in styles)
+    allowed = " ".join(f"'sha256-{each}'" for each in hashes)
+    return (
+        f"default-src 'none'; script-src 'self'; style-src 'self' {allowed}; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    )
+
+
+def _read(name: str) -> bytes:
+    if name == PLOTLY:  # Only this file of the package is used, so it is never imported.
+        place = distribution("plotly").locate_file(f"plotly/package_data/{PLOTLY}")
+        return Path(str(place)).read_bytes()
+    return (_OWN / name).read_bytes()

@@ -9,14 +9,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
 from driftgate.errors import DriftgateError
-from driftgate.gate.wording import scope_name
 from driftgate.server.api_route import explain_faults, vet_query
-from driftgate.server.pages.assets import MEDIA_TYPES, asset
-from driftgate.server.pages.listing import view_list
-from driftgate.server.pages.project import view_project
 from driftgate.server.pages.query import ListQuery, ProjectQuery
-from driftgate.server.pages.rendering import SAFE_HEADERS, render
+from driftgate.server.pages.rendering import MEDIA_TYPES, SAFE_HEADERS, asset, render
+from driftgate.server.pages.views import view_list, view_project
 from driftgate.service.service import Service
+from driftgate.wording import scope_name
 
 
 class _PageRoute(APIRoute):

@@ -1,0 +1,141 @@
+"""What a baseline must satisfy before anything is compared with it or it is recorded."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import MAXYEAR
+
+import msgspec
+
+from driftgate.clock import period_start
+from driftgate.documents.baseline import Baseline
+from driftgate.documents.figures import MAX_NAME_LENGTH, Figure, Usage
+from driftgate.documents.source import normalise_source
+from driftgate.errors import DriftgateError, MalformedError
+from driftgate.gate.metrics import METRICS, Rate
+
+FORMAT_VERSION = 1
+_FIRST_YEAR = 1970
+_MOST_SAMPLES = 2**63
+
+
+@dataclass
+class _Versioned:
+    version: int
+
+
+def decode_baseline(text: str) -> Baseline:
+    try:
+        # The version comes first, since a newer document may differ in every other field.
+        require_known_version(msgspec.json.decode(text, type=_Versioned).version)
+        baseline = msgspec.json.decode(text, type=Baseline)
+    except msgspec.DecodeError as error:
+        raise MalformedError(f"The baseline is not valid: {error}.") from None
+    validate_baseline(baseline)
+    return baseline
+
+
+def validate_baseline(baseline: Baseline) -> None:
+    require_known_version(baseline.version)
+    if fault := next(_faults(baseline), None):
+        raise MalformedError(f"The baseline is not valid: {fault.removesuffix('.')}.")
+
+
+def is_usable_name(name: str) -> bool:
+    """Whether it names something, in text that every store can hold."""
+    return bool(name.strip()) and not any(c == "\0" or "\ud800" <= c <= "\udfff" for c in name)
+
+
+def require_known_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise MalformedError(
+            f"The baseline has format version {version}, and this driftgate reads version "
+            f"{FORMAT_VERSION}. Upgrade driftgate, or pin the baseline again."
+        )
+
+
+def _faults(baseline: Baseline) -> Iterator[str]:
+    yield from _source_faults(baseline)
+    yield from _time_faults(baseline)
+    yield from _figure_faults("metrics", baseline.metrics)
+    for index, row in enumerate(baseline.breakdown):
+        yield from _figure_faults(f"breakdown[{index}].metrics", row.metrics)
+        for measure, ladder in row.ladders.items():
+            if not _are_amounts(ladder) or ladder != sorted(ladder):
+                yield f"breakdown[{index}].ladders[{measure!r}] must be amounts in rising order"
+        if row.usage and not _are_amounts(_dollars(row.usage)):
+            yield f"the cost and rates of breakdown[{index}] must be finite and not negative"
+    for name, case in baseline.cases.items():
+        if not math.isfinite(case.get("score") or 0):
+            yield f"the score of cases[{name!r}] must be finite"
+    for name, sketch in baseline.sketches.items():
+        means, weights = [c.m for c in sketch.centroids], [c.c for c in sketch.centroids]
+        amounts = weights if name.startswith("metrics.") else means + weights
+        if not (all(map(math.isfinite, means)) and _are_amounts(amounts)):
+            yield f"the centroids of sketches[{name!r}] must be finite and not negative"
+
+
+def _source_faults(baseline: Baseline) -> Iterator[str]:
+    source = baseline.source
+    for field, name in (("project", source.project), ("environment", source.environment)):
+        if name is not None and len(name) > MAX_NAME_LENGTH:
+            yield f"source.{field} is longer than {MAX_NAME_LENGTH} characters"
+        if name is not None and not is_usable_name(name):
+            yield f"source.{field} cannot be {name!r}"
+    try:
+        normalise_source(source)
+    except DriftgateError as error:
+        yield f"source.url: {error}"
+
+
+def _time_faults(baseline: Baseline) -> Iterator[str]:
+    window = baseline.window
+    times = {"at": baseline.at, "window.start": window.start, "window.end": window.end}
+    for field, when in times.items():
+        if when is not None and when.tzinfo is None:
+            yield f"{field} must state its time zone, as in 2026-03-01T09:00:00Z"
+        if when is not None and not _FIRST_YEAR <= when.year < MAXYEAR:
+            yield f"{field} cannot be in the year {when.year}"
+    if window.start is not None and window.start > window.end:
+        yield "window.start is after window.end"
+    if window.period is not None:
+        try:
+            period_start(window.period, 0)
+        except DriftgateError as error:
+            yield f"window.period: {error}"
+
+
+def _figure_faults(path: str, figures: dict[str, Figure]) -> Iterator[str]:
+    for name, figure in figures.items():
+        where = f"{path}[{name!r}]"
+        if not all(
+            0 <= count < _MOST_SAMPLES
+            for count in (figure.samples, figure.reporting, figure.eligible or 0)
+        ):
+            yield f"{where} has an impossible count of samples"
+        if figure.effective is not None and not 1 <= figure.effective <= figure.samples:
+            yield f"the effective samples of {where} must be from 1 to its samples"
+        if not all(_is_amount(each or 0) for each in (figure.deviation, figure.detectable)):
+            yield f"the deviation and detectable change of {where} must be finite and not negative"
+        if figure.definition and name in METRICS:
+            yield f"{where} is built in, so it cannot have a definition"
+        if figure.gated and (figure.value is None or figure.samples == 0):
+            yield f"{where} is gated, so it needs a value and samples"
+        if figure.value is None:
+            continue
+        if not (math.isfinite if figure.definition else _is_amount)(figure.value):
+            yield f"the value of {where} must be finite and not negative"
+        if name in METRICS and METRICS[name].statistic == Rate() and figure.value > 1:
+            yield f"the value of {where} is a share, so it cannot be over 1"
+
+
+def _dollars(usage: Usage) -> list[float]:
+    return [usage.cost_usd or 0, *(price for each in usage.rates for price in each.usd.values())]
+
+
+def _are_amounts(numbers: list[float]) -> bool:
+    return all(map(math.isfinite, numbers)) and min(numbers, default=0) >= 0
+
+
+def _is_amount(number: float) -> bool:
+    return math.isfinite(number) and number >= 0

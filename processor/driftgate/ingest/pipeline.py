@@ -1,0 +1,143 @@
+"""The one path by which spans come in. When it returns, they are committed and visible."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from driftgate.clock import DAY, SECOND, Clock
+from driftgate.config import Settings
+from driftgate.ingest import receipts
+from driftgate.ingest.seen import Seen
+from driftgate.measure.measurer import Batch, Measurer
+from driftgate.measure.quotas import InUse, Quotas
+from driftgate.store import journal, labels, rejections
+from driftgate.store.database import Database
+
+_CATCH_UP_EVERY = SECOND
+
+
+class NotNewError(Exception):
+    """Some of what was joined had been counted before, so nothing was committed."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    accepted: int
+    """Those that had been counted before are among them."""
+    rejected: dict[str, int]
+    repeated: int
+
+
+class Ingest:
+    """Safe to share between threads."""
+
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        clock: Clock,
+        on_append: Callable[[int], None] = lambda size: None,
+    ) -> None:
+        self._database, self._settings, self._clock = database, settings, clock
+        self._on_append = on_append
+        self._measurer = Measurer(settings, self._quotas)
+        self._committing = threading.Lock()
+        self._seen = Seen()
+        self._has_replicas = database.kind == "database"
+        self._last_fold = self._caught_up_at = 0
+        self._knows_journal = False
+        self._catch_up(clock.now())
+
+    def export(self, request: bytes, *, saved: bool = False) -> Receipt:
+        """A `saved` request comes from a file, and is recognised for as long as data is kept."""
+        return self.commit([self.measure(request)], saved=saved)[0]
+
+    def measure(
+        self, request: bytes, *, any_age: bool = False, projects: frozenset[str] | None = None
+    ) -> Batch:
+        now = self._clock.now()
+        return self._measurer.measure(
+            request, now, 0 if any_age else now - self._settings.retention, projects
+        )
+
+    def commit(
+        self, batches: Sequence[Batch], *, saved: bool, joined: Sequence[int] = ()
+    ) -> list[Receipt]:
+        """All of them in one transaction, or none.
+
+        A lone batch may be `joined` from the requests with these digests, if all of it is new.
+        """
+        now = self._clock.now()
+        expires = now + (self._settings.retention + 2 * DAY if saved else receipts.KEPT_FOR)
+        self._save_labels(batches, now)
+        count = sum([len(batch.rows) for batch in batches])
+        parts, answers = [], []
+        rejected: Counter[tuple[str, str, str]] = Counter()
+        with (
+            self._in_step(now) if self._has_replicas else self._committing,
+            self._seen.admitting(now, count) as admission,
+            self._database.append() as appender,
+        ):
+            for batch in batches:
+                rows = admission.unseen(batch.rows)
+                if batch.accepted and not receipts.is_first(appender, batch, expires):
+                    rows = receipts.uncounted(appender, batch, rows, expires)
+                elif batch.rejected:
+                    rejected.update(batch.rejected)
+                parts.append(rows)
+                repeated = 0 if rows is batch.rows else batch.accepted - rows.spans()
+                answers.append(Receipt(batch.accepted, _by_reason(batch), repeated))
+            if joined and (
+                answers[0].repeated or not receipts.are_first(appender, joined, expires)
+            ):
+                raise NotNewError
+            # With the receipts, since a retry does not count them, and checks go by them.
+            rejections.add(appender, rejected, now)
+            size = journal.append(appender, parts, now)
+        self._on_append(size)
+        return answers
+
+    @contextmanager
+    def _in_step(self, now: int) -> Iterator[None]:
+        """The turn to commit, knowing the spans that other replicas took, once those are folded."""
+        with self._committing:
+            if not self._knows_journal or abs(now - self._caught_up_at) >= _CATCH_UP_EVERY:
+                self._catch_up(now)
+            # If this raises, the commit may have happened all the same, and only its reply be lost.
+            self._knows_journal = False
+            yield
+            self._knows_journal = True
+
+    def _catch_up(self, now: int) -> None:
+        with self._database.read() as connection:
+            for fold, fingerprints in journal.folded_fingerprints(connection, self._last_fold):
+                self._seen.add(fingerprints, now)
+                self._last_fold = fold
+            if not self._knows_journal:
+                self._seen.add(journal.unfolded_fingerprints(connection), now)
+        self._knows_journal, self._caught_up_at = True, now
+
+    def _save_labels(self, batches: Sequence[Batch], now: int) -> None:
+        """Ahead of the rows that name them."""
+        if unsaved := {plan for batch in batches for plan in batch.plans if plan.unsaved}:
+            with self._database.add() as connection:
+                labels.save(connection, [label for plan in unsaved for label in plan.unsaved], now)
+            for plan in unsaved:
+                plan.unsaved = []
+
+    def _quotas(self) -> Quotas:
+        with self._database.read() as connection:
+            return Quotas(self._settings.limits, labels.projects(connection), self._names_in_use)
+
+    def _names_in_use(self, project: str) -> InUse:
+        with self._database.read() as connection:
+            return labels.in_use(connection, project, since=self._clock.now() - DAY)
+
+
+def _by_reason(batch: Batch) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for (_, _, reason), spans in batch.rejected.items():
+        counts[reason] = counts.get(reason, 0) + spans
+    return counts

@@ -1,0 +1,44 @@
+"""Load or compile every kernel, so that no sender or check has to wait for that."""
+
+from functools import partial
+
+import msgspec
+
+from driftgate.clock import DAY
+from driftgate.ingest.saved import are_single, lone_digests
+from driftgate.ingest.seen import Seen
+from driftgate.measure.measurer import Measurer
+from driftgate.measure.quotas import Quotas
+from driftgate.measure.settings import MeasureSettings, Price
+from driftgate.otlp.files import read_records
+from driftgate.otlp.from_json import json_to_protobuf
+from driftgate.series.fold import Unfolded
+from driftgate.store.journal import REMEMBERED_FOR, condense
+
+
+def _call_reported_twice() -> bytes:
+    attributes = [{"key": "gen_ai.request.model", "value": {"stringValue": "model"}}]
+    span = {"traceId": "1" * 32, "startTimeUnixNano": 1, "endTimeUnixNano": DAY}
+    call = {**span, "attributes": attributes}
+    scopes = [
+        {"scope": {"name": "one"}, "spans": [{**call, "spanId": "1" * 16}]},
+        {"scope": {"name": "other"}, "spans": [{**call, "spanId": "2" * 16}]},
+        {"spans": [{**span, "spanId": "3" * 16}]},
+    ]
+    return json_to_protobuf(msgspec.json.encode({"resourceSpans": [{"scopeSpans": scopes}]}))
+
+
+def warm_up() -> None:
+    settings = MeasureSettings(prices={"model": Price(input=0, output=0)})
+    quotas = partial(Quotas, settings.limits, [], lambda project: ([], []))
+    batch = Measurer(settings, quotas).measure(_call_reported_twice(), now=DAY, oldest=0)
+    labels = {label.id: label for plan in batch.plans for label in plan.unsaved}
+    Unfolded.of(batch.rows, lambda ids: labels).fold(DAY, lambda start, end: {})
+    condense([batch.rows.samples])
+    list(read_records(iter([b"{}"])))
+    are_single([])
+    lone_digests(batch.rows)
+    seen = Seen()
+    for now, room in ((DAY, 20_000), (DAY + 2 * REMEMBERED_FOR, 3)):
+        with seen.admitting(now, room) as admission:
+            admission.unseen(batch.rows)

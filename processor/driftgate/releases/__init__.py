@@ -1,0 +1,1 @@
+"""Which versions ran when, and which of their spans a command reads."""

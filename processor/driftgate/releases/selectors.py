@@ -1,0 +1,163 @@
+"""A user's selectors become a stretch of time, one environment and a choice of versions."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+
+from driftgate.baselines.validation import is_usable_name
+from driftgate.clock import DAY, MINUTE, SECOND, parse_length, parse_time, period_start, to_datetime
+from driftgate.documents.cases import validate_scores
+from driftgate.documents.figures import MAX_NAME_LENGTH
+from driftgate.documents.requests import CheckOptions, Selection
+from driftgate.errors import DriftgateError
+from driftgate.series.reading import Activity
+from driftgate.wording import listed, moment
+
+ALL_VERSIONS = "all"
+
+_MOST_LOOKS = 1_000
+_LONGEST_WAITED = 30 * DAY // SECOND
+
+
+@dataclass(frozen=True)
+class TimeRange:
+    """From `start` up to `end`, which it excludes. A start of 0 is no lower edge."""
+
+    period: str | None
+    start: int
+    end: int
+
+
+def validate_names(**selectors: str | None) -> None:
+    """An empty selector is usually an unset variable, and must not widen the window."""
+    for field, value in selectors.items():
+        if field in ("project", "environment") and len(value or "") > MAX_NAME_LENGTH:
+            raise DriftgateError(
+                f"--{field} is longer than {MAX_NAME_LENGTH} characters. A span's longer name is "
+                "shortened, as `driftgate projects` shows."
+            )
+        if value is None or is_usable_name(value):
+            continue
+        flag = f"--{field.replace('_', '-')}"
+        if value.strip():
+            raise DriftgateError(f"{flag} is not valid text: {value!r}.")
+        raise DriftgateError(f"{flag} is empty. Give it a value, or leave it out.")
+
+
+def validate_selection(selection: Selection, now: int) -> None:
+    validate_names(**asdict(selection))
+    if selection.period and selection.since:
+        raise DriftgateError("--period and --since both say where the window starts. Give one.")
+    resolve_window(selection, now, next_second(now), "all")
+
+
+def validate_check(selection: Selection, options: CheckOptions) -> None:
+    validate_scores(options.cases)
+    if not 1 <= options.looks <= _MOST_LOOKS:
+        raise DriftgateError(f"looks must be from 1 to {_MOST_LOOKS:,}, not {options.looks}.")
+    if not 0 <= options.waited <= _LONGEST_WAITED:
+        raise DriftgateError(f"waited must be from 0 to {_LONGEST_WAITED:,} seconds.")
+    control = options.against_version
+    if control is None:
+        return
+    validate_names(against_version=control)
+    if options.baseline or options.cases is not None or options.only == "cases":
+        raise DriftgateError(
+            "--against-version compares two versions' metrics, so it takes no baseline or cases."
+        )
+    if ALL_VERSIONS in (control, selection.service_version):
+        raise DriftgateError("--against-version compares one version with another, not with all.")
+    if control == selection.service_version:
+        raise DriftgateError(
+            f"The candidate and the control are both {control!r}. They must differ."
+        )
+
+
+def required_project(selection: Selection) -> str:
+    if selection.project is None:
+        raise DriftgateError("Name a project with --project; `driftgate projects` lists them.")
+    return selection.project
+
+
+def has_time_flag(selection: Selection) -> bool:
+    return bool(selection.period or selection.since or selection.until)
+
+
+def named_version(selection: Selection) -> str | None:
+    return None if selection.service_version == ALL_VERSIONS else selection.service_version
+
+
+def next_second(instant: int) -> int:
+    return (instant // SECOND + 1) * SECOND
+
+
+def open_end(now: int, activity: Sequence[Activity]) -> int:
+    """After all that was acknowledged, even by a replica whose clock runs ahead of this one."""
+    return next_second(max([now, *(each.last_span for each in activity)]))
+
+
+def resolve_window(
+    selection: Selection, now: int, default_end: int, default_period: str | None, waited: int = 0
+) -> TimeRange:
+    """The start is as it was `waited` seconds ago, so that a window grows and does not slide."""
+    end, earlier = default_end, waited * SECOND
+    if selection.until:
+        end = _past_time("--until", selection.until, now)
+    if selection.since:
+        start = _past_time("--since", selection.since, now)
+        if parse_length(selection.since) is not None:
+            start = max(0, start - earlier)
+        if start >= end:
+            raise DriftgateError("--since must be earlier than --until.")
+        return TimeRange(None, start, end)
+    period = selection.period or default_period
+    return TimeRange(period, period_start(period or "all", end - earlier), end)
+
+
+def only_environment(environments: Collection[str], holder: str) -> str | None:
+    if len(environments) > 1:
+        raise DriftgateError(
+            f"{holder} in several environments: {listed(environments)}. "
+            "Choose one with --environment."
+        )
+    return next(iter(environments), None)
+
+
+def choose_versions(activity: Sequence[Activity], asked: str | None) -> list[str]:
+    """With nothing asked for, the version that has the latest span."""
+    if asked == ALL_VERSIONS:
+        return sorted(each.version for each in activity)
+    if asked is not None:
+        return [asked]
+    return [_latest(activity).version] if activity else []
+
+
+def require_one_release(activity: Sequence[Activity]) -> None:
+    """While two versions both run, the latest span says nothing about which one is meant."""
+    if not activity:
+        return
+    latest, since = _latest(activity), alone_since(activity)
+    running = [each.version for each in activity if each.last == latest.last or each.last > since]
+    if len(running) > 1:
+        raise DriftgateError(
+            f"Several service versions are sending spans at once: {listed(running)}. "
+            f"Choose one with --service-version, or blend them with --service-version all."
+        )
+
+
+def alone_since(activity: Sequence[Activity]) -> int:
+    """The latest version is the one meant only if no other has sent a span after this."""
+    latest = _latest(activity)
+    return max(latest.first, latest.last - MINUTE)
+
+
+def _latest(activity: Sequence[Activity]) -> Activity:
+    return max(activity, key=lambda each: each.last)
+
+
+def _past_time(flag: str, text: str, now: int) -> int:
+    instant = parse_time(flag, text, now)
+    if instant > now:
+        raise DriftgateError(
+            f"{flag} {text!r} is in the future: the time here is {moment(to_datetime(now))}."
+        )
+    return instant

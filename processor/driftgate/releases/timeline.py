@@ -1,0 +1,124 @@
+"""A scope's metrics over time, in a bounded number of steps that follow the store's buckets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from driftgate.clock import DAY, DEFAULT_PERIOD, HOUR, MINUTE, SECOND, to_datetime, to_instant
+from driftgate.documents.figures import Figure, Figures, Source, Window
+from driftgate.documents.requests import Selection
+from driftgate.documents.result import CheckResult
+from driftgate.releases.selectors import (
+    ALL_VERSIONS,
+    TimeRange,
+    choose_versions,
+    next_second,
+    open_end,
+    resolve_window,
+)
+from driftgate.service.traffic import Traffic
+
+MOST_STEPS = 48
+
+_STEPS = (
+    *(count * SECOND for count in (1, 2, 5, 10, 20, 30)),
+    *(count * MINUTE for count in (1, 2, 5, 10, 20, 30)),
+    *(count * HOUR for count in (1, 2, 3, 6, 12)),
+)
+
+
+@dataclass(frozen=True)
+class Point:
+    start: datetime
+    end: datetime
+    metrics: dict[str, Figure]
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    first: datetime
+    last: datetime
+
+
+@dataclass(frozen=True)
+class Timeline:
+    step: int
+    versions: list[str]
+    points: list[Point]
+    """Of `versions`, one for each step. A step without spans has no metrics."""
+    others: list[Point]
+    """The same steps, of all other versions together."""
+    releases: list[Release]
+    """Every version that the store holds, the most recently active first."""
+    current: Figures
+    """Of the judged window, or without one, of the selected one."""
+    control: Figures | None
+    rejected: dict[str, int]
+
+
+def make_timeline(
+    traffic: Traffic, source: Source, selection: Selection, result: CheckResult, now: int
+) -> Timeline:
+    asked = resolve_window(selection, now, open_end(now, traffic.ever), DEFAULT_PERIOD)
+    stretch = _with_lead_in(asked, selection, result)
+    activity = traffic.during(stretch)
+    judged, control = result.window, result.baseline_window if result.against_version else None
+    versions = (judged.service_versions if judged else []) or choose_versions(
+        traffic.during(asked), selection.service_version or (None if judged else ALL_VERSIONS)
+    )
+    first = max(stretch.start, min((each.first for each in activity), default=stretch.end))
+    end = max((next_second(each.last_span) for each in activity), default=first)
+    step = _step(end - first, now - first)
+    steps = [
+        TimeRange(None, max(start, stretch.start), min(start + step, stretch.end))
+        for start in (range(first - first % step, end, step) if activity else ())
+    ]
+    others = [each.version for each in activity if each.version not in versions]
+
+    def figures_of(window: Window) -> Figures:
+        start = to_instant(window.start) if window.start else 0
+        edges = TimeRange(window.period, start, to_instant(window.end))
+        return traffic.figures(source, edges, window.service_versions)
+
+    return Timeline(
+        step=step,
+        versions=versions,
+        points=_points(traffic, steps, versions),
+        others=_points(traffic, steps, others) if others else [],
+        releases=[
+            Release(each.version, to_datetime(each.first), to_datetime(each.last_span))
+            for each in sorted(traffic.ever, key=lambda each: -each.last)
+        ],
+        current=figures_of(judged) if judged else traffic.figures(source, asked, versions),
+        control=figures_of(control) if control else None,
+        rejected=traffic.rejected,
+    )
+
+
+def _with_lead_in(asked: TimeRange, selection: Selection, result: CheckResult) -> TimeRange:
+    """A period is charted as it is. Any other window gets the time before it, for contrast."""
+    if selection.period:
+        return asked
+    pinned = result.baseline_window
+    if result.against_version and pinned and pinned.start:
+        asked = TimeRange(None, to_instant(pinned.start), asked.end)
+    if selection.since or result.against_version:
+        return TimeRange(None, max(0, 2 * asked.start - asked.end), asked.end)
+    if pinned and pinned.start:
+        return TimeRange(None, min(asked.start, to_instant(pinned.start)), asked.end)
+    return TimeRange(None, 0, asked.end) if pinned else asked
+
+
+def _step(length: int, age: int) -> int:
+    """No finer than the edges that are still kept, or a step would lose the spans at its ends."""
+    finest = SECOND if age < 15 * MINUTE else MINUTE if age < 6 * HOUR else HOUR
+    least = max(finest, -(-length // MOST_STEPS))
+    return next((step for step in _STEPS if step >= least), -(-least // DAY) * DAY)
+
+
+def _points(traffic: Traffic, steps: Sequence[TimeRange], versions: list[str]) -> list[Point]:
+    return [
+        Point(to_datetime(step.start), to_datetime(step.end), traffic.metrics(step, versions))
+        for step in steps
+    ]

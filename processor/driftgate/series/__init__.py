@@ -1,0 +1,1 @@
+"""Sketches in time buckets, and how a window of them is read as figures."""

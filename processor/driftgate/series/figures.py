@@ -1,0 +1,330 @@
+"""A window's tallies become the figures that are shown, pinned and compared."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from fastdigest import TDigest
+
+from driftgate.documents.figures import (
+    ABSENT,
+    OVERFLOW,
+    Centroid,
+    Figure,
+    Figures,
+    Rates,
+    Row,
+    Sketch,
+    Source,
+    Totals,
+    Usage,
+    Window,
+)
+from driftgate.gate.evidence import ladder_ranks, sketch_name
+from driftgate.gate.metrics import (
+    METRICS,
+    PER_REQUEST,
+    Mean,
+    Metric,
+    Quantile,
+    Spend,
+    metric_of_measure,
+)
+from driftgate.measure import labels
+from driftgate.measure.prices import as_quoted
+from driftgate.series.tallies import NOTHING, Tallies, Tally
+from driftgate.wording import counted, listed
+
+SIGNIFICANT_DIGITS = 6
+"""Far finer than a sketch's error, and short enough to read in a diff."""
+_SPREAD_DIGITS = 4
+_FEWER, _MORE = 0.6, 0.1
+"""Calls within these multiples of the requests' square root count as one a request. Chance moves
+the calls of requests that loop by about twice that root, so they rarely land so near."""
+_USUAL_LOOP = 3
+_MOST_ALIKE = 10
+_LEAST_EVIDENCE = 20
+"""So that a batch job under one root span is not a single sample."""
+
+
+def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
+    overall, totals = tallies.overall, make_totals(tallies)
+    breakdown = _breakdown(tallies, totals.requests)
+    custom = _custom(overall)
+    return Figures(
+        source=source,
+        window=window,
+        metrics=overall_metrics(tallies, totals),
+        totals=totals,
+        breakdown=breakdown,
+        sketches={
+            sketch_name(custom[measure]) if measure in custom else measure: _sketch(digest)
+            for measure, tally in sorted(overall.items())
+            if (digest := tally.digest) is not None and tally.count
+        },
+        notes=_notes(overall.get("spans", NOTHING), breakdown, totals.unpriced_models),
+    )
+
+
+def overall_metrics(tallies: Tallies, totals: Totals) -> dict[str, Figure]:
+    overall = tallies.overall
+    built_in = _built_in(overall, totals.unpriced_models, totals.requests)
+    return built_in | _user_defined(overall, _custom(overall), totals.requests)
+
+
+def _custom(overall: Mapping[str, Tally]) -> dict[str, Metric]:
+    return {key: metric for key in sorted(overall) if (metric := metric_of_measure(key))}
+
+
+def _notes(spans: Tally, breakdown: Sequence[Row], unpriced: Sequence[str]) -> list[str]:
+    notes = [
+        f"Too many {row.dimension} names: {counted(row.count, 'sample')} count in the totals, "
+        f"and are listed together as {OVERFLOW}. Keep ids out of names."
+        for row in breakdown
+        if row.name == OVERFLOW
+    ]
+    if spans.weight > spans.count:
+        notes.append(
+            f"Sampled: {counted(spans.count, 'span')} stand for {spans.weight:,.0f}. "
+            "Metrics, tokens and cost are scaled up; counts are of real spans."
+        )
+    if unpriced:
+        notes.append(f"Add {listed(unpriced)} to the config's `prices`, to price later calls.")
+    return notes
+
+
+def _breakdown(tallies: Tallies, requests: int) -> list[Row]:
+    """In order of name, so that a row keeps its place from one baseline to the next."""
+    rows = []
+    for (dimension, name), by_measure in sorted(tallies.rows.items()):
+        metrics = _built_in(by_measure, [name], requests)
+        usage = (
+            make_usage(by_measure, tallies.rates.get(name, ())) if dimension == "model" else None
+        )
+        count = usage.calls if usage else by_measure[PER_REQUEST.measure].count
+        ladders = {
+            measure: _ladder(tally.digest, tally.count)
+            for measure, tally in sorted(by_measure.items())
+            if tally.digest is not None and tally.count
+        }
+        rows.append(
+            Row(
+                dimension=dimension,
+                name=name,
+                count=count,
+                usage=usage,
+                metrics=metrics,
+                ladders=ladders,
+            )
+        )
+    return rows
+
+
+def _built_in(
+    by_measure: Mapping[str, Tally], unpriced: Sequence[str], requests: int
+) -> dict[str, Figure]:
+    figures = {}
+    for name, metric in METRICS.items():
+        tally = by_measure.get(metric.measure, NOTHING)
+        if not tally.eligible:
+            continue
+        if not isinstance(metric.statistic, Spend):
+            alike = _least_loop(by_measure, tally, requests) if metric.unit == "tokens" else 1
+            figures[name] = _figure(metric, tally, requests, alike)
+        elif (per := by_measure.get(metric.statistic.per, NOTHING)).eligible:
+            figures[name] = _cost(by_measure, tally, per, unpriced, requests)
+    return figures
+
+
+def _user_defined(
+    overall: Mapping[str, Tally], custom: Mapping[str, Metric], requests: int
+) -> dict[str, Figure]:
+    figures: dict[str, Figure] = {}
+    for measure, metric in custom.items():
+        figure = _figure(metric, overall[measure], requests)
+        if metric.name in figures:
+            reason = "its definition changed within the window; start later, with --since"
+            figure = replace(ABSENT, reason=reason)
+        figures[metric.name] = replace(figure, definition=metric.definition)
+    return figures
+
+
+def _figure(metric: Metric, tally: Tally, requests: int, least_alike: int = 1) -> Figure:
+    if tally.count == 0:
+        return _unreported(tally)
+    if not isinstance(metric.statistic, Quantile):
+        value = tally.total / tally.weight
+    elif tally.digest is None:
+        raise ValueError(f"{metric.name} is a quantile of {metric.measure}, which has no sketch")
+    else:
+        value = tally.digest.quantile(metric.statistic.rank)
+    return Figure(
+        value=_rounded(value),
+        samples=tally.count,
+        eligible=tally.eligible,
+        effective=_unless_all(_independent(tally, requests, least_alike), tally.count),
+        deviation=_root(_variance(tally)) if isinstance(metric.statistic, Mean) else None,
+    )
+
+
+def _cost(
+    by_measure: Mapping[str, Tally],
+    calls: Tally,
+    per: Tally,
+    unpriced: Sequence[str],
+    requests: int,
+) -> Figure:
+    if by_measure.get("unpriced", NOTHING).count:
+        return replace(_unreported(calls), reason=f"no price for {listed(unpriced, 3)}")
+    if calls.count == 0:
+        return _unreported(calls)
+    alike, spent = _least_loop(by_measure, calls, requests), spend(by_measure)
+    # A call that left out its input or its output costs too little: it lowers coverage.
+    halves = by_measure.get("half_priced", NOTHING)
+    whole = calls.count - halves.count
+    if per is calls and whole:
+        per = calls = calls.without(halves)
+        spent -= halves.total
+    # A thousand requests that made three calls are three samples of cost.
+    samples = min(calls.count, per.count)
+    value = spent / per.weight
+    effective = min(_independent(calls, requests, alike), _effective(per))
+    # The calls of one request may all be dear together, so more of them earn no credit.
+    variance = _variance(calls) + by_measure.get("failed_cost", NOTHING).squares / calls.weight
+    variance *= (calls.weight / per.weight) ** 2
+    # No request's own total is kept. Unless the calls divide evenly among the requests, their
+    # number a request is taken to be geometric, as from an agent that loops until it is done.
+    if calls.count % per.count:
+        without_calls = 1 - effective / _effective(per)
+        variance += value**2 * (1 + max(without_calls, effective / _effective(calls)))
+    return Figure(
+        value=_rounded(value),
+        samples=samples,
+        eligible=calls.eligible,
+        reported=None if per is calls and whole == samples else whole,
+        effective=_unless_all(effective, samples),
+        deviation=_root(variance),
+    )
+
+
+def _effective(tally: Tally) -> float:
+    return tally.weight**2 / tally.weight_squares
+
+
+def _least_loop(by_measure: Mapping[str, Tally], calls: Tally, requests: int) -> int:
+    """Unless each request makes as many calls, a few that loop may be making them all."""
+    if not requests or calls.count % requests == 0:
+        return 1
+    tried = by_measure.get("llm_failed", calls).count
+    apart = ((n - requests) / math.sqrt(requests) for n in (calls.count, calls.eligible, tried))
+    return 1 if any(-_FEWER <= each <= _MORE for each in apart) else _USUAL_LOOP
+
+
+def _independent(tally: Tally, requests: int, least_alike: int) -> float:
+    """The calls of one request share a prompt and a moment, so they count as one sample."""
+    alike = min(max(tally.count / requests, least_alike), _MOST_ALIKE) if requests else 1
+    effective = _effective(tally)
+    return max(effective / alike, min(effective, _LEAST_EVIDENCE))
+
+
+def _unless_all(effective: float, samples: int) -> float | None:
+    return max(round(effective, 1), 1) if round(effective, 1) < samples else None
+
+
+def _variance(tally: Tally) -> float:
+    mean, effective = tally.total / tally.weight, _effective(tally)
+    return max(tally.squares / tally.weight - mean * mean, 0) * effective / max(effective - 1, 1)
+
+
+def _root(variance: float) -> float | None:
+    return _rounded(math.sqrt(variance), _SPREAD_DIGITS) if math.isfinite(variance) else None
+
+
+def _ladder(digest: TDigest, samples: int) -> list[float]:
+    shares = [rank / max(samples - 1, 1) for rank in ladder_ranks(samples)]
+    return sorted(_rounded(value, _SPREAD_DIGITS) for value in digest.quantile_vec(shares))
+
+
+def _unreported(tally: Tally) -> Figure:
+    reason = f"none of {counted(tally.eligible, 'span')} reports it"
+    return replace(ABSENT, eligible=tally.eligible, reason=reason)
+
+
+def _sketch(digest: TDigest) -> Sketch:
+    return Sketch(
+        centroids=[Centroid(m=_rounded(mean), c=_rounded(mass)) for mean, mass in digest.centroids]
+    )
+
+
+def _rounded(value: float, digits: int = SIGNIFICANT_DIGITS) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+_KINDS = ("llm", "stt", "tts")
+_DIGITS = 12
+"""Drops only the noise of adding floats."""
+
+
+def spend(by_measure: Mapping[str, Tally]) -> float:
+    """A call that failed may still have been billed."""
+    return sum(by_measure.get(name, NOTHING).total for name in ("cost", "failed_cost"))
+
+
+def make_totals(tallies: Tallies) -> Totals:
+    def count(measure: str) -> int:
+        return tallies.overall.get(measure, NOTHING).count
+
+    usage = make_usage(tallies.overall, ())
+    return Totals(
+        spans=count("spans"),
+        requests=count("failed"),
+        llm_calls=count("llm_failed"),
+        llm_errors=_failures(tallies.overall, "llm"),
+        stt_calls=count("stt_failed"),
+        tts_calls=count("tts_failed"),
+        input_tokens=usage.input_tokens,
+        cached_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        output_tokens=usage.output_tokens,
+        cost_usd=usage.cost_usd,
+        unpriced_models=sorted(
+            name for (_, name), row in tallies.rows.items() if row.get("unpriced", NOTHING).count
+        ),
+    )
+
+
+def make_usage(by_measure: Mapping[str, Tally], rates: Sequence[labels.Rates | None]) -> Usage:
+    def tally(measure: str) -> Tally:
+        return by_measure.get(measure, NOTHING)
+
+    calls = sum(tally(f"{kind}_failed").count for kind in _KINDS)
+    priced = tally("cost").count + tally("failed_cost").count
+    return Usage(
+        calls=calls,
+        errors=sum(_failures(by_measure, kind) for kind in _KINDS),
+        input_tokens=round(tally("input_tokens").total),
+        cached_tokens=round(tally("cached_tokens").total),
+        cache_write_tokens=round(tally("cache_write_tokens").total),
+        output_tokens=round(tally("output_tokens").total),
+        cost_usd=_exact(spend(by_measure)) if priced or not calls else None,
+        rates=[tier for each in rates for tier in _tiers(each)],
+    )
+
+
+def _failures(by_measure: Mapping[str, Tally], kind: str) -> int:
+    """Real spans: every call that succeeded is eligible to report a first token or byte."""
+    succeeded = by_measure.get("llm_ttft" if kind == "llm" else f"{kind}_ttfb", NOTHING).eligible
+    return by_measure.get(f"{kind}_failed", NOTHING).count - succeeded
+
+
+def _tiers(rates: labels.Rates | None) -> Iterator[Rates]:
+    if rates is None:
+        yield Rates(origin="span")
+        return
+    for above, prices in ((None, rates.prices), *rates.tiers):
+        usd = {usage: _exact(price) for usage, price in as_quoted(prices).items()}
+        yield Rates(origin=rates.origin, above_input_tokens=above, usd=usd)
+
+
+def _exact(value: float) -> float:
+    return float(f"{value:.{_DIGITS}g}")

@@ -1,1 +1,0 @@
-"""Who is let in: tokens, TLS, and keeping other sites' pages out."""

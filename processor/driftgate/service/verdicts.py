@@ -1,0 +1,146 @@
+"""Where every scope stands: the check that `driftgate check --only metrics` would make of it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from driftgate.baselines.records import Records, document_scope
+from driftgate.clock import MINUTE
+from driftgate.documents.baseline import Revision
+from driftgate.documents.requests import Selection
+from driftgate.documents.result import VERDICTS, CheckResult, as_check_result
+from driftgate.errors import BugError, DriftgateError, UnavailableError
+from driftgate.gate.policy import Policy
+from driftgate.series.reading import Reader
+from driftgate.service.against_pin import check_traffic
+from driftgate.service.traffic import Traffic
+
+AT_ONCE = 20
+"""The most scopes that are checked while a caller waits, or in one snapshot."""
+RENEWED_AFTER = MINUTE
+OLDEST_SHOWN = 5 * MINUTE
+_URGENT_AFTER = 3 * MINUTE
+_USUAL_SHARE, _URGENT_SHARE = 0.1, 0.5
+"""Of a core, which renewing takes from ingest."""
+
+_PENDING = CheckResult(
+    verdict="inconclusive",
+    exit_code=VERDICTS.index("inconclusive"),
+    summary="Waiting for its turn to be checked.",
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Standing:
+    record: Revision
+    """The scope, and which of its baselines was compared."""
+    result: CheckResult
+    """Its breakdown has only the rows that count toward the verdict."""
+    checked_at: int | None
+    """None while it waits for its turn."""
+
+
+Judge = Callable[[Sequence[Revision]], list[Standing]]
+
+
+def judge(
+    record: Revision,
+    records: Records,
+    reading: Reader,
+    resolve_policy: Callable[..., Policy],
+    now: int,
+) -> Standing:
+    """A check that cannot run is a verdict too, so that one scope does not hide the others."""
+    try:
+        baseline = records.checkable(record)
+        scope = document_scope(baseline, None, None)
+        selection = Selection(project=scope.project, environment=scope.environment)
+        policy = resolve_policy(scope.project, figures=baseline.metrics)
+        traffic = Traffic(reading, scope)
+        result = check_traffic(
+            traffic, baseline.source, baseline, selection, policy, now, from_file=False
+        )
+    except DriftgateError as error:
+        result = as_check_result(error)
+    except SQLAlchemyError:
+        raise
+    except Exception:
+        log.exception("Checking %r failed", record.project)
+        result = as_check_result(BugError())
+    blocking = [row for row in result.breakdown if row.blocks]
+    return Standing(record, replace(result, breakdown=blocking), now)
+
+
+class Standings:
+    """A server's recent verdicts. They are renewed in the background, while someone asks."""
+
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._known: dict[tuple[str, str | None], Standing] = {}
+        self._renewing: threading.Thread | None = None
+        self._closed = threading.Event()
+
+    def close(self) -> None:
+        self._closed.set()
+        if renewing := self._renewing:
+            renewing.join()
+
+    def of(self, records: Sequence[Revision], judge_all: Judge, now: int) -> list[Standing]:
+        """`records` must have just been read: that proves the store up, and shows any new pin."""
+        if len(records) <= AT_ONCE:
+            return judge_all(records)
+        with self._guard:
+            self._known = {
+                scope: each for scope, each in self._known.items() if _age(each, now) < OLDEST_SHOWN
+            }
+            idle = self._renewing is None
+        if idle and (missing := [each for each in records if not self._find(each)]):
+            self._remember(judge_all(missing[:AT_ONCE]))
+        standings = [self._find(each) or Standing(each, _PENDING, None) for each in records]
+        due = [each for each in standings if _age(each, now) >= RENEWED_AFTER]
+        due.sort(key=lambda each: each.checked_at or 0)
+        with self._guard:
+            if due and self._renewing is None:
+                self._renewing = threading.Thread(
+                    target=self._renew, args=(due, judge_all, now), name="verdicts", daemon=True
+                )
+                self._renewing.start()
+        return standings
+
+    def _find(self, record: Revision) -> Standing | None:
+        known = self._known.get((record.project, record.environment))
+        return known if known and known.record.revision == record.revision else None
+
+    def _remember(self, standings: Sequence[Standing]) -> None:
+        with self._guard:
+            self._known |= {
+                (each.record.project, each.record.environment): each for each in standings
+            }
+
+    def _renew(self, due: Sequence[Standing], judge_all: Judge, now: int) -> None:
+        """The oldest first, and in haste while they are pending or soon would be."""
+        try:
+            spent = 0.0
+            for start in range(0, len(due), AT_ONCE):
+                batch = due[start : start + AT_ONCE]
+                share = _URGENT_SHARE if _age(batch[0], now) >= _URGENT_AFTER else _USUAL_SHARE
+                if self._closed.wait(spent / share - spent):
+                    break
+                began = time.thread_time()
+                self._remember(renewed := judge_all([each.record for each in batch]))
+                spent, now = time.thread_time() - began, renewed[0].checked_at or now
+        except UnavailableError as error:
+            log.warning("Verdicts were not renewed. %s", error)
+        finally:
+            self._renewing = None
+
+
+def _age(standing: Standing, now: int) -> int:
+    """A clock that was set back must not keep a verdict young."""
+    return abs(now - (standing.checked_at or 0))

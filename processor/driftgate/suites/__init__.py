@@ -1,1 +1,0 @@
-"""The results of an evaluation suite, read from JSON or JUnit XML."""

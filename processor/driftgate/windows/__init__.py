@@ -1,1 +1,0 @@
-"""Samples to sketches in time buckets, and sketches to figures."""
