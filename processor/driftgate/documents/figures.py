@@ -17,6 +17,9 @@ MAX_NAME_LENGTH = 256
 
 Count = Annotated[int, Ge(0)]
 Dimension = Literal["operation", "model", "tool"]
+ADDS_TO_TOTALS: dict[Dimension, bool] = {"operation": True, "model": True, "tool": False}
+"""Whether a dimension's rows count in the overall metrics. A tool's time and failures do not,
+because they are already part of some request's."""
 StatisticName = Literal["mean", "p50", "p90", "p95", "p99"]
 Worse = Literal["higher", "lower"]
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from fastdigest import TDigest
 
-from driftgate.documents.figures import Dimension
+from driftgate.documents.figures import ADDS_TO_TOTALS, Dimension
 from driftgate.kernels.compiling import Array
 from driftgate.kernels.grouping import distinct, numbered
 from driftgate.measure.labels import Detail, Rates
@@ -110,9 +110,8 @@ def summarise(cells: Cells, find: FindLabels, *, row_digests: bool = True) -> Ta
     ]
     place_of, distinct_places = numbered(places)
     by_row = cells.merge(place_of[series_of], len(distinct_places))
-    # A tool's time and failures are part of some request's, and are not added to them.
     name_of, names = numbered(
-        [None if kind == "tool" else name for kind, _, name in distinct_places]
+        [name if not kind or ADDS_TO_TOTALS[kind] else None for kind, _, name in distinct_places]
     )
     overall = dict(zip(names, _tallies(by_row.merge(name_of, len(names))), strict=True))
 
