@@ -31,9 +31,13 @@ from tests.support.postgres import PASSWORD, needs_postgres
 from tests.support.processes import wait_until
 from tests.support.spans import request, span
 
-pytestmark = pytest.mark.skipif(platform.system() != "Linux", reason="the image is for Linux")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("image"),  # One worker, so that the image is built once.
+    pytest.mark.skipif(platform.system() != "Linux", reason="the image is for Linux"),
+]
 
-WARM_UP = ["-c", "from driftgate.service.warm_up import warm_up; warm_up()"]
+WARM_UP = ["-c", "from driftgate.ingest.warm_up import warm_up; warm_up()"]
 
 
 @pytest.fixture(scope="module")

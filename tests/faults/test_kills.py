@@ -7,6 +7,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 
+import pytest
+
 from driftgate.client import Client
 from driftgate.store import journal
 from driftgate.store.database import Database
@@ -16,6 +18,8 @@ from tests.support.postgres import PASSWORD, needs_postgres, running_postgres
 from tests.support.processes import wait_until
 from tests.support.server import serving
 from tests.support.spans import request, span
+
+pytestmark = pytest.mark.slow
 
 KILLS = 20
 LONGEST_LIFE = 2.4  # In seconds. A fold begins at the start, and again after two.

@@ -10,11 +10,13 @@ import pytest
 
 import driftgate
 
+pytestmark = pytest.mark.slow
+
 KERNEL = """
 from driftgate.otlp import (
     added,
 )
-from driftgate.otlp.kernel import kernel
+from driftgate.kernels.compiling import kernel
 
 @kernel
 def answer():
