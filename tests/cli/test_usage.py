@@ -129,4 +129,4 @@ def test_a_client_command_imports_nothing_heavy(server):
 
     assert done.returncode == 4
     assert "httpx" in imported
-    assert not imported & {"numpy", "numba", "pydantic", "sqlalchemy", "fastapi", "grpc", "yaml"}
+    assert not imported & {"numpy", "numba", "sqlalchemy", "fastapi", "grpc", "yaml"}

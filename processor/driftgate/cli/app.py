@@ -7,7 +7,6 @@ import traceback
 from typing import Annotated
 
 import typer
-from typer.core import TyperGroup
 
 from driftgate.cli import baseline, commands, ingest
 from driftgate.cli.output import emit_check, publish
@@ -20,7 +19,9 @@ from driftgate.report.terminal import Terminal
 _FAILURES = {2: "NOT PINNED", 3: "SOURCE MISMATCH", 4: "NO BASELINE", 5: "ERROR"}
 _CREDENTIALS = re.compile(r"(?<=://)\S*@")
 
-app = typer.Typer(cls=Group, add_completion=False)
+app = typer.Typer(
+    cls=Group, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
 
 
 @app.callback(invoke_without_command=True)
@@ -68,7 +69,8 @@ app.add_typer(baseline.app, name="baseline", cls=Group)
 def run(arguments: list[str]) -> int:
     """Runs one command line, and returns its exit code."""
     try:
-        return _dispatch(arguments)
+        command = typer.main.get_command(app)
+        return int(command.main(arguments, "driftgate", standalone_mode=False) or 0)
     except DriftgateError as error:
         failure = error
     except typer.TyperException as error:
@@ -92,16 +94,6 @@ def run(arguments: list[str]) -> int:
         if form:
             publish(as_check_result(failure))
     return failure.exit_code
-
-
-def _dispatch(arguments: list[str]) -> int:
-    """Straight to the named command: parsing a group's own flags would load pydantic."""
-    command, path, rest = typer.main.get_command(app), "driftgate", list(arguments)
-    while isinstance(command, TyperGroup) and rest and rest[0] in command.commands:
-        name = rest.pop(0)
-        command, path = command.commands[name], f"{path} {name}"
-    code = command.main(rest, path, standalone_mode=False, help_option_names=["-h", "--help"])
-    return int(code or 0)
 
 
 def _form_of_check(arguments: list[str]) -> str | None:

@@ -1,15 +1,12 @@
-"""What Typer lacks: flags shared between commands, refusing doubtful ones, and a quick start."""
+"""What Typer lacks: flags that commands share, and the refusal of doubtful ones."""
 
 import inspect
 import re
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import is_dataclass
 from itertools import takewhile
-from pathlib import Path
-from types import NoneType
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument
@@ -38,17 +35,6 @@ class StrictCommand(TyperCommand):
             values, extra, given = self.make_parser(ctx).parse_args(list(args))
             _refuse_doubtful(values, given)
             _refuse_stray_secrets(values, extra)
-            # Typer loads pydantic to convert even a string, which is a fifth of a check's run
-            # time. So it sees only the lines that need it: for help, or to explain a mistake.
-            with suppress(ValueError):
-                if not extra and "help" not in values:
-                    types = get_type_hints(self.callback)
-                    ctx.params = {
-                        flag.name: _convert(values.get(name, flag.default), types[name])
-                        for flag in self.params
-                        if (name := flag.name)
-                    }
-                    return []
         return super().parse_args(ctx, args)
 
 
@@ -101,17 +87,6 @@ def _refuse_stray_secrets(values: dict[str, Any], extra: list[str]) -> None:
         for word in value if isinstance(value, list | tuple) else [value]:
             if re.match(r"postgres[\w+]*://", str(word)):
                 raise DriftgateError("A database's URL goes right after --store.")
-
-
-def _convert(value: Any, kind: Any) -> Any:
-    """By type alone: ranges are the service's to check, for every caller."""
-    if NoneType in get_args(kind):
-        return None if value is None else _convert(value, get_args(kind)[0])
-    if get_origin(kind) is Literal and value in get_args(kind):
-        return value
-    if value is not None and kind in (str, int, bool, Path, list[str]):
-        return kind(value)
-    raise ValueError(value)
 
 
 def add_command(
