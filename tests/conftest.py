@@ -10,14 +10,14 @@ import pytest
 
 from tests.support.collector import needs_collector
 
-# Before Numba is imported. Its cache does not tell checked kernels from unchecked ones.
+# Before Numba is imported. A kernel that reads past an array's end then fails its test.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
-os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / "build" / "checked-kernels")
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / "build/checked-kernels"))
 
 # Or the checks that tests expect to fail would annotate the job that runs them.
 os.environ.pop("GITHUB_ACTIONS", None)
 
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.grpcio"]
 
 
 def pytest_configure(config):

@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from driftgate.config import split_address
 from driftgate.documents.loading import SAVED_RECORDS
 from tests.access.tokens import bearer, secret
+from tests.support.grpcio import on_both_receivers
 from tests.support.spans import request, span
 
 SHOP = {"project": "shop"}
@@ -143,6 +144,7 @@ def _as_saved_records(server, http, body, token):
 
 
 @pytest.mark.parametrize("transport", [_over_grpc, _over_http, _as_saved_records])
+@on_both_receivers
 def test_exports(transport, server, http, service, clock):
     def send(token):
         return transport(server, http, request([span(clock.now()) for _ in range(3)]), token)
@@ -175,6 +177,7 @@ def test_a_wrong_token_is_refused_before_the_body_is_sent(name, server):
         assert line.recv(12) == b"HTTP/1.1 401"
 
 
+@on_both_receivers
 def test_a_wrong_token_is_refused_before_a_grpc_message_is_sent(server):
     answered = threading.Event()
     with grpc.insecure_channel(server.grpc_address) as channel:

@@ -23,6 +23,7 @@ from driftgate.errors import DriftgateError
 from driftgate.server.listening import Certificates
 from tests.access.tokens import TOKENS, bearer, secret
 from tests.support.collector import collecting, needs_collector
+from tests.support.grpcio import on_both_receivers
 from tests.support.processes import wait_until
 from tests.support.spans import request, span
 
@@ -101,6 +102,7 @@ def spans(service):
 
 @both
 @pytest.mark.parametrize("protocol", ["grpc", "http"])
+@on_both_receivers
 def test_the_sdk(export, protocol, mutual, service):
     identity = "client" if mutual else None
     assert export(protocol, identity)
@@ -117,6 +119,7 @@ def test_files_saved_on_windows(export):
 
 
 @pytest.mark.parametrize("mutual", [False])
+@on_both_receivers
 def test_neither_port_speaks_plain_text(server):
     with pytest.raises(httpx.TransportError):
         httpx.get(f"{server.url.replace('https', 'http')}/healthz", trust_env=False)

@@ -5,7 +5,7 @@ import re
 from driftgate.clock import DAY, MINUTE
 from driftgate.config import Settings
 from driftgate.documents.figures import MAX_NAME_LENGTH
-from driftgate.ingest import grpc_receiver, http_receiver, intake
+from driftgate.ingest import grpc_calls, http_receiver, intake
 from driftgate.ingest import upkeep as upkeep_module
 from driftgate.measure import extract, quotas
 from driftgate.otlp import compression, from_json, scan
@@ -31,9 +31,9 @@ def test_every_stated_limit_is_the_codes():
         "User-defined": Settings.model_json_schema()["properties"]["metrics"]["maxProperties"],
         "Requests waiting": intake.MAX_QUEUED_BYTES,
         "Journal": upkeep_module.MAX_BACKLOG,
-        "Open gRPC": grpc_receiver.MAX_OPEN_CALLS,
-        "gRPC messages": grpc_receiver.MAX_READING,
-        "One of those stalled": grpc_receiver.STALLED_SECONDS,
+        "Open gRPC": grpc_calls.MAX_OPEN_CALLS,
+        "gRPC messages": grpc_calls.MAX_READING,
+        "One of those stalled": grpc_calls.STALLED_SECONDS,
         "An HTTP upload": http_receiver.UPLOAD_SECONDS,
         "A wait": WAIT_SECONDS,
         "Windows": database._READERS,

@@ -14,9 +14,10 @@ import httpx
 import pytest
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
-from driftgate.ingest import grpc_receiver, http_receiver, intake
+from driftgate.ingest import grpc_calls, http_receiver, intake
 from driftgate.ingest import upkeep as upkeep_module
 from tests.server.test_receivers import EXPORT, JSON, PROTOBUF, export, post
+from tests.support.grpcio import on_both_receivers
 from tests.support.processes import wait_until
 from tests.support.reading import span_count
 from tests.support.server import serving
@@ -64,6 +65,7 @@ def nested_protobuf(depth):
 
 
 @on_linux
+@on_both_receivers
 def test_hostile_sizes_are_refused_under_a_memory_cap(tmp_path):
     deep_json = b'{"resourceSpans":[{"resource":{"attributes":[{"key":"a","value":'
     deep_json += b'{"arrayValue":{"values":[' * 500_000
@@ -90,6 +92,7 @@ def test_hostile_sizes_are_refused_under_a_memory_cap(tmp_path):
 
 
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+@on_both_receivers
 def test_grpc_messages_are_inflated(server, database, clock, compression):
     export(server, request([span(clock.now()) for _ in range(200)]), compression=compression)
     assert span_count(database, clock) == 200
@@ -111,6 +114,7 @@ def held(monkeypatch):
     release.set()
 
 
+@on_both_receivers
 def test_a_full_queue_sheds_exports_and_still_answers_checks(
     server, database, clock, monkeypatch, held
 ):
@@ -143,8 +147,9 @@ def test_exports_are_shed_until_the_fold_catches_up(server, database, clock, mon
     assert span_count(database, clock) == 100
 
 
+@on_both_receivers
 def test_stalled_grpc_senders_give_up_their_places(server, database, clock, monkeypatch):
-    monkeypatch.setattr(grpc_receiver, "STALLED_SECONDS", 0)
+    monkeypatch.setattr(grpc_calls, "STALLED_SECONDS", 0)
     release = threading.Event()
 
     def never_sent():
@@ -154,7 +159,7 @@ def test_stalled_grpc_senders_give_up_their_places(server, database, clock, monk
     with grpc.insecure_channel(server.grpc_address) as channel:
         channel.unary_unary(EXPORT)(b"", timeout=60)
         stream = channel.stream_unary(EXPORT)
-        stalled = [stream.future(never_sent()) for _ in range(grpc_receiver.MAX_READING)]
+        stalled = [stream.future(never_sent()) for _ in range(grpc_calls.MAX_READING)]
         try:
             channel.unary_unary(EXPORT)(request([span(clock.now())]), timeout=60)
             assert stalled[0].code() == grpc.StatusCode.CANCELLED
@@ -170,3 +175,15 @@ def test_a_stalled_upload_is_told_to_retry(server, monkeypatch):
     with socket.create_connection((url.host, url.port), timeout=60) as connection:
         connection.sendall(f"{head}Content-Type: application/json\r\n\r\n{{".encode())
         assert connection.recv(100).startswith(b"HTTP/1.1 503")
+
+
+@on_both_receivers
+def test_a_call_past_the_limit_is_told_to_retry(server, clock, monkeypatch, held):
+    entered, release = held
+    monkeypatch.setattr(grpc_calls, "MAX_OPEN_CALLS", 1)
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(status_of, server, request([span(clock.now())]))
+        assert entered.wait(60)
+        assert status_of(server, b"") == grpc.StatusCode.UNAVAILABLE
+        release.set()
+        assert first.result() == grpc.StatusCode.OK

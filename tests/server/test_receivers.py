@@ -16,8 +16,10 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from driftgate.clock import Clock
-from driftgate.ingest.grpc_receiver import MAX_OPEN_CALLS
+from driftgate.ingest.grpc_calls import MAX_OPEN_CALLS
+from driftgate.ingest.grpc_receiver import grpc_receiver
 from driftgate.store.database import Database
+from tests.support.grpcio import on_both_receivers
 from tests.support.reading import span_count
 from tests.support.server import serving
 from tests.support.spans import request, span
@@ -44,6 +46,7 @@ def as_json(end):
     return json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]})
 
 
+@on_both_receivers
 def test_every_transport_counts_its_spans(server, database, clock):
     def body():
         return request([span(clock.now())])
@@ -56,16 +59,19 @@ def test_every_transport_counts_its_spans(server, database, clock):
     assert span_count(database, clock) == 5
 
 
+@on_both_receivers
 def test_an_empty_request_succeeds(server):
     assert export(server, b"") == b""
     assert (post(server, b"").status_code, post(server, b"{}", JSON).json()) == (200, {})
 
 
+@on_both_receivers
 def test_a_request_past_the_default_size_of_grpc_is_taken(server, database, clock):
     export(server, request([span(clock.now(), attributes={"prompt": "x" * (5 << 20)})]))
     assert span_count(database, clock) == 1
 
 
+@on_both_receivers
 def test_rejected_spans_are_a_partial_success(server, clock):
     reply = export(server, request([span(clock.now()), span(clock.now(), span_id=b"")]))
     partial = ExportTraceServiceResponse.FromString(reply).partial_success
@@ -76,6 +82,7 @@ def test_rejected_spans_are_a_partial_success(server, clock):
     assert response.json()["partialSuccess"]["rejectedSpans"] == "1"
 
 
+@on_both_receivers
 def test_malformed_bytes_get_a_status_that_is_not_retried(server, clock):
     cut = request([span(clock.now())])[:-3]
     with pytest.raises(grpc.RpcError) as refused:
@@ -92,6 +99,7 @@ def test_malformed_bytes_get_a_status_that_is_not_retried(server, clock):
     assert post(server, b"", PROTOBUF | {"Content-Encoding": "br"}).status_code == 415
 
 
+@on_both_receivers
 def test_store_trouble_gets_a_status_that_is_retried(server, database, clock):
     with database.write() as connection:
         connection.exec_driver_sql("ALTER TABLE receipts RENAME TO away")
@@ -134,6 +142,7 @@ def test_a_taken_port_is_a_clear_error(tmp_path, flag):
     assert list(tmp_path.iterdir()) == []
 
 
+@on_both_receivers
 def test_sigterm_finishes_the_request_under_way(tmp_path):
     body = request([span(time.time_ns()) for _ in range(50)])
     with serving(tmp_path) as server:
@@ -152,6 +161,7 @@ def test_sigterm_finishes_the_request_under_way(tmp_path):
         assert span_count(database, Clock()) == 50
 
 
+@on_both_receivers
 def test_other_signals_are_unimplemented(server):
     with grpc.insecure_channel(server.grpc_address) as channel:
         call = channel.unary_unary("/opentelemetry.proto.collector.logs.v1.LogsService/Export")
@@ -160,6 +170,7 @@ def test_other_signals_are_unimplemented(server):
     assert refused.value.code() == grpc.StatusCode.UNIMPLEMENTED
 
 
+@on_both_receivers
 def test_cancelled_calls_leave_room_for_others(server, database, clock):
     release = threading.Event()
 
@@ -177,3 +188,11 @@ def test_cancelled_calls_leave_room_for_others(server, database, clock):
         release.set()
     export(server, request([span(clock.now())]))
     assert span_count(database, clock) == 1
+
+
+def test_only_a_tested_grpcio_gets_the_private_receiver(grpc_layer):
+    receiver = grpc_receiver(None, "127.0.0.1:0", None, None)
+    receiver.start()
+    receiver.close()
+    receiver.drain(60)
+    assert type(receiver).__name__ == f"{grpc_layer.title()}Receiver"

@@ -22,7 +22,7 @@ from starlette.types import ASGIApp
 from driftgate.clock import Clock
 from driftgate.config import Settings, split_address
 from driftgate.errors import DriftgateError
-from driftgate.ingest.grpc_receiver import GrpcReceiver
+from driftgate.ingest.grpc_receiver import grpc_receiver
 from driftgate.ingest.http_receiver import HttpReceiver
 from driftgate.ingest.intake import Intake
 from driftgate.ingest.pipeline import Ingest
@@ -71,7 +71,7 @@ class Server:
                 stack.callback(worker.stop)
 
             authorize = tokens.for_header if tokens else None
-            grpc = GrpcReceiver(intake, settings.grpc, authorize, tls.grpc if tls else None)
+            grpc = grpc_receiver(intake, settings.grpc, authorize, tls.grpc if tls else None)
             grpc.start()
             stack.callback(grpc.drain, _DRAIN_SECONDS)
             stack.callback(grpc.close)
