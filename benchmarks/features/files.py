@@ -10,7 +10,7 @@ from isal import igzip
 from benchmarks.features.interfaces import served
 from benchmarks.loads import Batches, project_name
 from benchmarks.timing import DRIFTGATE, Timings, run, timed
-from driftgate.otlp.files_stream import zstd
+from driftgate.otlp.files import zstd
 
 TITLE = "`ingest` of 51,200 spans of the mixed load"
 _RECORDS, _SPANS = 100, 512

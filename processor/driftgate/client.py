@@ -1,4 +1,4 @@
-"""A running server's operations, from Python. The command line uses this for `--url`."""
+"""The Python client of a running server. The command line uses this for `--url`."""
 
 import re
 import ssl
@@ -40,7 +40,7 @@ Document = TypeVar("Document")
 
 
 class Selectors(TypedDict, total=False):
-    """Each takes what the flag of its name does."""
+    """Keywords that choose a window. Each takes the same values as the flag of that name."""
 
     environment: str
     service_version: str
@@ -50,7 +50,7 @@ class Selectors(TypedDict, total=False):
 
 
 class Checked(CheckResult):
-    """True only for a pass, so that `assert gate.check(...)` is a gate."""
+    """A result that is true only for a pass, so that `assert gate.check(...)` works."""
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -61,13 +61,13 @@ class _OtlpStatus(msgspec.Struct):
 
 
 class Client:
-    """Where a method takes a `Selection`, it also takes a project's name and keyword selectors:
+    """Calls a server. In place of a `Selection`, methods take a project's name and keywords:
 
         with Client("http://127.0.0.1:4318") as gate:
             gate.snapshot("shop", period="1h")
             result = gate.check("shop", service_version="1.4.0")
 
-    Failures raise `DriftgateError`. A failed check is no failure: read its `verdict`.
+    Errors raise `DriftgateError`. A check that does not pass returns normally: read its `verdict`.
     """
 
     def __init__(
@@ -82,7 +82,7 @@ class Client:
     ) -> None:
         address = _parse_url(url)
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
-        """Without credentials, so it is safe to print."""
+        """The URL has no credentials, so it is safe to print."""
         headers = {"Driftgate-Url": self.url}
         if token:
             headers["Authorization"] = _bearer(token)
@@ -91,7 +91,7 @@ class Client:
             headers=headers,
             auth=(address.username, address.password) if address.userinfo and not token else None,
             timeout=httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
-            # Loading certificates is slow, and no redirect is followed from http to https.
+            # Plain http skips the slow loading of certificates. Redirects are never followed.
             verify=address.scheme == "https" and _tls(ca_file, cert_file, key_file),
         )
 
@@ -151,7 +151,7 @@ class Client:
         clock: Clock | None = None,
         **selectors: Unpack[Selectors],
     ) -> Checked:
-        """A check that waits while more data could help."""
+        """Run a check, and repeat it for as long as more data could change the verdict."""
         chosen = Selection(**_query(selection, selectors))
         options = options or CheckOptions()
         result = wait_for_verdict(self, chosen, options, up_to, clock or Clock(), progress)
@@ -196,7 +196,7 @@ class Client:
         return self._call("DELETE", "baselines", Deleted, query)
 
     def load(self, records: Sequence[bytes]) -> list[Outcome]:
-        """Saved protobuf requests. Each counts once, however often it is sent."""
+        """Send saved protobuf requests. Each counts once, however often it is sent."""
         send = partial(
             self._request,
             "POST",
@@ -270,7 +270,7 @@ class Client:
             raise self._foreign(response) from error
 
     def _failure(self, response: httpx.Response) -> DriftgateError:
-        """The body picks the error, not the status: anything may answer 404."""
+        """Choose the error from the response's body, because a proxy could also answer 404."""
         problem = self._decode(response, Problem)
         return _ERRORS.get(problem.exit_code, _error_for(response))(
             _said(response, problem.summary)
@@ -309,7 +309,7 @@ def _given(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _parse_url(url: str) -> httpx.URL:
-    # The message leaves the URL out: a password cannot be found in one that does not parse.
+    # The message omits the URL, because a password cannot be removed from a malformed one.
     invalid = DriftgateError(
         f"The server's URL must look like {DEFAULT_URL}: http or https, a host, and no query. "
         "Percent-encode any password."

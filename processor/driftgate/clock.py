@@ -1,4 +1,4 @@
-"""Time: the clock, which tests can replace, and the ways in which users write times and periods.
+"""Provides a clock that tests can replace, and parses the times and periods that users write.
 
 Instants are nanoseconds since the Unix epoch.
 """
@@ -16,6 +16,12 @@ DAY = 24 * HOUR
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+
+DEFAULT_PERIOD = "week"
+
+_NAMED_LENGTHS = {"week": 7 * DAY, "month": 30 * DAY}
+_UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
+_LENGTH = re.compile(r"([0-9]{1,9})([smhd])")
 
 
 class Clock:
@@ -35,25 +41,18 @@ def to_instant(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND * 1000
 
 
-DEFAULT_PERIOD = "week"
-
-_NAMED_LENGTHS = {"week": 7 * DAY, "month": 30 * DAY}
-_UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
-_LENGTH = re.compile(r"([0-9]{1,9})([smhd])")
-
-
 def parse_length(text: str) -> int | None:
-    """Nanoseconds in `90s`, `15m`, `6h` or `3d`; None for anything else."""
+    """Convert a length such as `90s`, `15m`, `6h` or `3d` to nanoseconds, or return None."""
     match = _LENGTH.fullmatch(text)
     return int(match[1]) * _UNITS[match[2]] if match else None
 
 
 def period_start(period: str, end: int) -> int:
-    """Where a period that runs up to `end` starts; 0 for no lower edge."""
+    """Return the start of the period that ends at `end`, or 0 if it has no start."""
     if period == "all":
         return 0
     if period == "today":
-        # A window excludes its end, so one that ends at midnight is of the day before.
+        # A window excludes its end, so one that ends at midnight covers the day before.
         return max(0, (end - 1) // DAY * DAY)
     length = _NAMED_LENGTHS.get(period) or parse_length(period)
     if not length:

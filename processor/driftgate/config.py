@@ -1,10 +1,11 @@
-"""The config file. config/driftgate.yaml explains every key."""
+"""Defines the settings, and reads them from YAML. config/driftgate.yaml explains every key."""
 
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
+import yaml
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -22,10 +23,13 @@ from driftgate.errors import DriftgateError
 from driftgate.gate.policy import PolicyConfig, resolve_policy
 from driftgate.grant import Role
 from driftgate.measure.settings import MeasureSettings, Name, Section
-from driftgate.yaml_file import read_mapping
 
 SHORTEST_SECRET = 16
 _WORDS = re.compile(r"[a-z]+([_-][a-z]+)+")
+
+_MOST_VALUES = 1_000_000
+# A value that starts with * or ! is read as an alias or a tag, which the parser would quote.
+_QUOTED_NAME = re.compile(r"(alias|anchor|tag|handle) ['\"].*")
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -58,7 +62,7 @@ Address = Annotated[str, AfterValidator(_address)]
 
 
 class Token(Section):
-    """Only `serve` looks the secret up, so other commands can use a config without having it."""
+    """A token's settings. Only `serve` reads the secret, so other commands work without it."""
 
     env: Name | None = None
     file: Name | None = None
@@ -104,7 +108,7 @@ class Settings(MeasureSettings):
 
 
 def load_settings(path: Path | None, **overrides: str) -> Settings:
-    written = read_mapping(path) if path else {}
+    written = _read_mapping(path) if path else {}
     try:
         return Settings.model_validate(written | overrides)
     except ValidationError as error:
@@ -126,10 +130,65 @@ def _explain(fault: ErrorDetails) -> str:
 
 
 def _without_secrets(place: tuple[str | int, ...]) -> list[str | int]:
-    """`{token:abc}`, with no space, makes a key of the secret. So does using it as the name."""
+    """Hide the keys under `tokens` in an error's path, since a typo can make a secret a key."""
     if place[:1] != ("tokens",):
         return list(place)
     return [
         part if len(str(part)) < SHORTEST_SECRET or _WORDS.fullmatch(str(part)) else "..."
         for part in place
     ]
+
+
+class _Loader(yaml.SafeLoader):
+    def __init__(self, text: bytes) -> None:
+        super().__init__(text)
+        self._values = 0
+        self._sizes: dict[yaml.Node, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Count values as aliases expand, since nested aliases could otherwise fill memory."""
+        before, event = self._values, self.peek_event()  # type: ignore[no-untyped-call]
+        node = super().compose_node(parent, index)
+        self._values += self._sizes.get(node, 1)
+        self._sizes.setdefault(node, self._values - before)
+        if self._values > _MOST_VALUES:
+            problem = f"it expands to over {_MOST_VALUES:,} values"
+            raise yaml.MarkedYAMLError(None, None, problem, event.start_mark)
+        return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (AttributeError, LookupError, OverflowError, ValueError):
+            problem = f"a value is not a valid {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from None
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Refuse a repeated key, where PyYAML would silently keep the last value."""
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+            seen.add(str(key.value))
+        mapping = super().construct_mapping(node, deep)
+        # A heading with everything under it commented out is an empty section.
+        return {key: {} if value is None else value for key, value in mapping.items()}
+
+
+def _read_mapping(path: Path) -> dict[str, Any]:
+    try:
+        # Text copied from a web page is often indented with no-break spaces.
+        written = yaml.load(path.read_bytes().replace("\xa0".encode(), b" "), _Loader)
+    except OSError as error:
+        raise DriftgateError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's full message quotes the line, which may hold a secret.
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        problem = _QUOTED_NAME.sub(r"\1", str(error.problem))
+        raise DriftgateError(f"{path}{line} is not valid YAML: {problem}.") from None
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
+        cause = str(error).partition("\n")[0]
+        raise DriftgateError(f"{path} is not YAML in UTF-8: {cause}.") from None
+    if not isinstance(written, dict | None):
+        raise DriftgateError(f"{path} must hold settings, each as `key: value`.")
+    return written or {}

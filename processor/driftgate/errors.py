@@ -2,14 +2,14 @@
 
 
 class DriftgateError(Exception):
-    """Something could not run. `exit_code` and `http_status` say so to a shell and to a caller."""
+    """An operation could not run. It ends a command with `exit_code`, or answers `http_status`."""
 
     exit_code = 5
     http_status = 400
 
 
 class UnavailableError(DriftgateError):
-    """Trouble on the serving side, which may pass: worth a retry."""
+    """The server or store has a problem that may be temporary, so a retry can help."""
 
     http_status = 503
 
@@ -20,30 +20,30 @@ class OverloadedError(UnavailableError):
 
 
 class BugError(UnavailableError):
-    """What a caller is told of an exception that the server has logged."""
+    """The server hit an unexpected exception, and logged the details."""
 
     def __init__(self) -> None:
         super().__init__("The server hit a bug. Its log has the details.")
 
 
 class MalformedError(DriftgateError):
-    """Bytes that are not what they claim to be: a retry cannot help."""
+    """The input is not valid in its format, so a retry cannot help."""
 
 
 class TooLargeError(DriftgateError):
-    """Input past a stated limit."""
+    """The input exceeds a documented limit."""
 
     http_status = 413
 
 
 class UnauthenticatedError(DriftgateError):
-    """No token, or one that the server does not know."""
+    """The caller sent no token, or one that the server does not know."""
 
     http_status = 401
 
 
 class ForbiddenError(DriftgateError):
-    """A caller who may not do this."""
+    """The caller is not allowed to do this."""
 
     http_status = 403
 

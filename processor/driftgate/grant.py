@@ -1,4 +1,4 @@
-"""What a caller may do, and to which projects."""
+"""Describes what a caller may do, and to which projects."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -15,10 +15,10 @@ class MissingRoleError(ForbiddenError):
 @dataclass(frozen=True)
 class Grant:
     name: str | None
-    """The token's. None where no token is asked for."""
+    """The token's name, or None if the server has no tokens."""
     roles: frozenset[Role]
     projects: frozenset[str] | None = None
-    """None is all of them."""
+    """None allows every project."""
 
     def covers(self, project: str) -> bool:
         return self.projects is None or project in self.projects
@@ -28,7 +28,7 @@ class Grant:
             raise MissingRoleError(f"The token {self.name!r} lacks the role {role}.")
 
     def require_project(self, project: str | None) -> None:
-        """The answer is the same whether or not the project exists."""
+        """Raise unless the grant covers the project, without revealing whether it exists."""
         if project is not None and not self.covers(project):
             raise ForbiddenError(f"The token {self.name!r} is not for project {project!r}.")
 

@@ -1,4 +1,4 @@
-"""PEM files into an `ssl.SSLContext`, with errors that name the file."""
+"""Loads PEM files into an `ssl.SSLContext`, with errors that name the file."""
 
 import codecs
 import ssl
@@ -29,7 +29,7 @@ def trust(context: ssl.SSLContext, ca_file: File) -> None:
 
 
 def present(context: ssl.SSLContext, cert_file: File, key_file: File) -> None:
-    def no_passphrase() -> NoReturn:  # Or OpenSSL would wait for one at the terminal.
+    def no_passphrase() -> NoReturn:  # Without this, OpenSSL would prompt at the terminal.
         raise DriftgateError(f"The key in {key_file} has a passphrase. Give one without.")
 
     for file, content in ((cert_file, "CERTIFICATE"), (key_file, "PRIVATE KEY")):

@@ -12,7 +12,7 @@ from fastapi.testclient import TestClient
 from driftgate.config import Settings, load_settings
 from driftgate.errors import DriftgateError
 from driftgate.server.app import build_api
-from driftgate.server.listening import require_protection
+from driftgate.server.run import require_protection
 from driftgate.server.tokens import Tokens
 from tests.access.tokens import TOKENS, bearer, secret
 from tests.support.server import serving

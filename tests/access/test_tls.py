@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from driftgate import Client
 from driftgate.config import Tls
 from driftgate.errors import DriftgateError
-from driftgate.server.listening import Certificates
+from driftgate.server.run import Certificates
 from tests.access.tokens import TOKENS, bearer, secret
 from tests.support.collector import collecting, needs_collector
 from tests.support.grpcio import on_both_receivers

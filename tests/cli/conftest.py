@@ -41,6 +41,6 @@ def gate(request, cli, clock, database, monkeypatch):
     if request.param == "url":
         address = request.getfixturevalue("server").url
     else:
-        monkeypatch.setattr("driftgate.cli.source.Clock", lambda: clock)
+        monkeypatch.setattr("driftgate.cli.flags.Clock", lambda: clock)
         address = request.getfixturevalue("store")
     return lambda *arguments: cli(*arguments, f"--{request.param}", address)

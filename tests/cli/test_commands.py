@@ -113,7 +113,7 @@ def test_show_and_projects_report_what_arrived(gate, release):
 
 
 def test_a_config_sets_the_policy_of_a_store(cli, release, store, clock, monkeypatch):
-    monkeypatch.setattr("driftgate.cli.source.Clock", lambda: clock)
+    monkeypatch.setattr("driftgate.cli.flags.Clock", lambda: clock)
     Path("gate.yaml").write_text("policy: {min_samples: 3}")
     release(count=3)
 

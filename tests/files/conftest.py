@@ -6,7 +6,7 @@ from tests.support.reading import span_count
 
 @pytest.fixture
 def into_store(cli, clock, store, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("driftgate.cli.source.Clock", lambda: clock)
+    monkeypatch.setattr("driftgate.cli.flags.Clock", lambda: clock)
     return lambda *arguments: cli(*arguments, "--store", store, "--format", "json")
 
 

@@ -7,7 +7,7 @@ from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from driftgate.clock import MINUTE
-from driftgate.otlp.files_stream import zstd
+from driftgate.otlp.files import zstd
 from tests.support.clock import NOON
 from tests.support.spans import request, span
 
@@ -38,6 +38,10 @@ FORMS = {
     "lines": lines,
     "lines from Windows": lambda m: b"\xef\xbb\xbf\r\n" + lines(m).replace(b"\n", b"\r\n \r\n"),
     "lines with a mark each": lambda m: b"".join(b"\xef\xbb\xbf" + lines([one]) for one in m),
+    "one-line array": lambda m: array(m).replace(b"\n", b""),
+    "pretty and not": lambda m: (
+        lines(m[:1]) + b"".join(as_json(one, 2) for one in m[1:2]) + lines(m[2:])
+    ),
     "documents": lambda m: b"".join(map(as_json, m)),
     "pretty documents": lambda m: b"".join(b"\n" + as_json(one, 2) for one in m),
     "unindented documents": lambda m: b"".join(b"\n" + as_json(one, 0) for one in m),

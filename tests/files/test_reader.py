@@ -9,8 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from driftgate.errors import MalformedError
 from driftgate.otlp.compression import MAX_REQUEST_BYTES
-from driftgate.otlp.files import read_records
-from driftgate.otlp.files_stream import zstd
+from driftgate.otlp.files import read_records, zstd
 from tests.files.forms import FORMS, array, as_json, lines, prefixed, requests
 from tests.support.spans import request, span
 
@@ -120,11 +119,32 @@ def test_memory_does_not_grow_with_the_file(form):
     assert peak < 15 << 20
 
 
-def test_lines_that_never_close_are_one_bad_record():
+def test_each_line_that_never_closes_is_a_bad_record():
     rest = requests(1)
-    bad, last = read(b'{"level": 1\n' * 1000 + lines(rest))
-    assert (bad.line, last.line) == (1, 1001)
-    assert good([bad, last]) == [parse(rest[0])]
+    records = list(read(b'{"level": 1\n' * 1000 + lines(rest)))
+    assert [record.line for record in records if record.error] == list(range(1, 1001))
+    assert records[-1].line == 1001
+    assert good(records) == [parse(rest[0])]
+
+
+@pytest.mark.parametrize("indent", [0, 2])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[: len(text) // 2],
+        lambda text: text.replace(b'"spans"', b'"spans', 1),
+        lambda text: text.replace(b"}", b"", 1),
+        lambda text: text.replace(b"}", b"}}", 1),
+    ],
+    ids=["cut", "lost quote", "lost brace", "extra brace"],
+)
+def test_a_damaged_pretty_document_gets_one_message(damage, indent):
+    first, second = requests(2)
+    before = as_json(first, indent) + b"\n"
+    whole, bad = read(before + damage(as_json(second, indent)))
+    assert parse(whole.request) == parse(first)
+    assert (bad.byte, bad.line) == (len(before), before.count(b"\n") + 1)
+    assert bad.error.endswith("braces do not match. The rest of the file was not read.")
 
 
 @pytest.mark.parametrize("form", FORMS)

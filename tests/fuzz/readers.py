@@ -22,8 +22,7 @@ from driftgate.config import load_settings
 from driftgate.documents.baseline import Baseline
 from driftgate.errors import DriftgateError, MalformedError
 from driftgate.gate.compare import compare
-from driftgate.otlp.files import read_records
-from driftgate.otlp.files_stream import zstd
+from driftgate.otlp.files import read_records, zstd
 from driftgate.otlp.scan import scan
 from driftgate.report.baselines import print_baseline
 from driftgate.report.check import print_check

@@ -5,7 +5,7 @@ import pytest
 from driftgate.cases.reading import read_suite
 from driftgate.config import load_settings
 from driftgate.errors import DriftgateError, MalformedError
-from driftgate.otlp import files_json
+from driftgate.otlp import files
 from driftgate.otlp.files import read_records
 from tests.files import forms
 from tests.fuzz.pipeline import figures_of
@@ -59,27 +59,20 @@ def test_xml_that_would_be_copied_into_every_element_is_refused():
 
 @pytest.mark.parametrize("damage", [b'{"resourceSpans":[ ', b'{"batches"\\"', b'x {"batches":1}'])
 def test_work_on_a_damaged_line_grows_no_faster_than_the_line(damage, monkeypatch):
-    examined = []
-    object_end, next_line = files_json._object_end, files_json._NEXT_LINE
+    examined, object_end = [], files._object_end
 
     def counted_object_end(*arguments):
-        state, size, lines = object_end(*arguments)
+        depth, size, lines = object_end(*arguments)
         examined.append(size)
-        return state, size, lines
+        return depth, size, lines
 
-    class CountedNextLine:
-        def search(self, data, start, end):
-            examined.append(max(end - start, 0))
-            return next_line.search(data, start, end)
-
-    monkeypatch.setattr(files_json, "_object_end", counted_object_end)
-    monkeypatch.setattr(files_json, "_NEXT_LINE", CountedNextLine())
+    monkeypatch.setattr(files, "_object_end", counted_object_end)
 
     def work(repeats):
         examined.clear()
         content = b"{}" + damage * repeats + b"\n" + forms.lines(forms.requests(1))
         *damaged, last = read_records(iter([content]))
-        assert sum(bool(record.error) for record in damaged) >= repeats
+        assert [record.line for record in damaged if record.error] == [1]
         assert last.request
         return sum(examined)
 

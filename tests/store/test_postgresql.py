@@ -43,7 +43,7 @@ def run(url, statement):
 
 
 def test_every_command_works_and_none_shows_the_password(cli, empty, clock, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("driftgate.cli.source.Clock", lambda: clock)
+    monkeypatch.setattr("driftgate.cli.flags.Clock", lambda: clock)
     printed = []
 
     def command(*arguments, code=0):

@@ -1,14 +1,19 @@
-"""Reads a suite's results from JSON or JUnit XML, in one file or a folder of them."""
+"""Reads a suite's results from JSON or JUnit XML, and gives each case one result."""
 
 import codecs
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from statistics import mean
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
 
 import msgspec
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import DefusedXMLParser
 
-from driftgate.cases.junit import read_junit
-from driftgate.cases.tries import join, settle
 from driftgate.documents.cases import CaseResult, Suite
 from driftgate.documents.decoding import parse_json, refuse_unknown_keys
 from driftgate.errors import DriftgateError, MalformedError
@@ -16,13 +21,23 @@ from driftgate.errors import DriftgateError, MalformedError
 _SHAPE = '{"cases": {"<id>": {"pass": true, "score": 0.9}}}'
 _LEADING = codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n"
 
+_GROUPS = ("testsuites", "testsuite")
+_FAILED_TRIES = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
+_NOT_RUN = ("notrun", "disabled", "skipped")
+_PYTEST = "pytest"
+_NO_SCORE = ("", "None", "null")
+_LONGEST_PATH = 2_000
+"""Limits the joined names of nested suites, because every id inside them repeats those names."""
+_LONGEST_NAMESPACE = 256
+_FAILED: CaseResult = {"pass": False}
+
 
 def is_xml(data: bytes) -> bool:
     return data.lstrip(_LEADING).startswith(b"<")
 
 
 def read_suite(data: bytes) -> Suite:
-    """From the bytes of a JSON or JUnit XML file."""
+    """Parse the bytes of a JSON or JUnit XML file."""
     return Suite(cases=read_junit(data)) if is_xml(data) else suite_from(parse_json(data))
 
 
@@ -62,7 +77,7 @@ def _one_try(name: str, written: Any) -> CaseResult:
 
 
 def read_cases(path: Path | None) -> dict[str, CaseResult] | None:
-    """From a file, or from a folder of JUnit reports, which Maven and Gradle write per class."""
+    """Read one file, or a folder of JUnit reports such as Maven and Gradle write."""
     if path is None:
         return None
     files = case_files(path)
@@ -82,3 +97,139 @@ def _read_cases_file(path: Path) -> dict[str, CaseResult]:
         raise DriftgateError(f"Cannot read {path}: {error.strerror}.") from None
     except MalformedError as error:
         raise MalformedError(f"Cannot use {path} as cases. {error}") from None
+
+
+def read_junit(data: bytes) -> dict[str, CaseResult]:
+    """Read JUnit XML as pytest, Jest, Node, Go and Surefire write it."""
+    return join(_suite_results(path, suite) for path, suite in _suites(_parse(data)))
+
+
+def _suite_results(path: tuple[str, ...], suite: Element) -> dict[str, CaseResult]:
+    cases: dict[str, list[Element]] = defaultdict(list)
+    for case in suite.iterfind("{*}testcase"):
+        cases[_case_id(path, case)].append(case)
+    # pytest-rerunfailures writes each failed try as a bare testcase, which would read as a pass,
+    # and leaves it out of the count. Subtests add to the count, so in pytest's reports there are
+    # two more signs: a last try that failed, and a test that is there more often than others.
+    counted, sizes = suite.get("tests", ""), [*map(len, cases.values())]
+    surplus = float(counted) - sum(sizes) if counted.isdecimal() and float(counted) else 0
+    is_pytest, fewest = suite.get("name") == _PYTEST, min(sizes, default=0)
+
+    results = {}
+    for name, (*earlier, last) in cases.items():
+        tries = _tries(name, last, was_rerun=False)
+        stands_out = surplus > 0 and len(earlier) >= fewest
+        were_rerun = surplus < 0 or (is_pytest and (tries[0]["pass"] is False or stands_out))
+        for case in earlier:
+            tries += _tries(name, case, was_rerun=were_rerun)
+        results[name] = settle(tries)
+    return results
+
+
+def _parse(data: bytes) -> Element:
+    parser = DefusedXMLParser()
+    # Defaults and namespaces are copied into every element, so a small file could fill memory.
+    parser.parser.AttlistDeclHandler = _refuse_defaults
+    parser.parser.StartNamespaceDeclHandler = _refuse_long_namespace
+    try:
+        parser.feed(data.lstrip())
+        root: Element = parser.close()
+    except DefusedXmlException:
+        raise MalformedError("It declares XML entities, which are refused.") from None
+    except (ParseError, LookupError, ValueError) as error:
+        raise MalformedError(f"It is not valid XML: {error}.") from None
+    if _tag(root) not in _GROUPS:
+        raise MalformedError(f"It is not JUnit XML, since its root is <{_tag(root)}>.")
+    return root
+
+
+def _refuse_defaults(element: str, name: str, kind: str, default: str | None, fixed: int) -> None:
+    if default:
+        raise MalformedError("It declares default values for XML attributes, which are refused.")
+
+
+def _refuse_long_namespace(prefix: str | None, name: str | None) -> None:
+    if len(name or "") > _LONGEST_NAMESPACE:
+        raise MalformedError(f"It has an XML namespace of over {_LONGEST_NAMESPACE} characters.")
+
+
+def _suites(root: Element) -> Iterator[tuple[tuple[str, ...], Element]]:
+    """Yield each suite in order, with its name and those of the suites around it."""
+    pending: list[tuple[tuple[str, ...], Element]] = [((), root)]
+    while pending:
+        path, suite = pending.pop()
+        name = suite.get("name", "").strip()
+        if _tag(suite) == "testsuite" and name not in ("", _PYTEST):
+            path = (*path, name)
+        if len("::".join(path)) > _LONGEST_PATH:
+            raise MalformedError(f"Its suites' names run past {_LONGEST_PATH:,} characters.")
+        yield path, suite
+        pending += ((path, child) for child in reversed(suite) if _tag(child) in _GROUPS)
+
+
+def _case_id(path: tuple[str, ...], case: Element) -> str:
+    """Build a test's id. It includes the suites, so that tests with one name stay separate."""
+    group, name = case.get("classname", "").strip(), case.get("name", "").strip()
+    if not name:
+        raise MalformedError(f"A testcase of {group or '::'.join(path)!r} has no name.")
+    # Jest writes the full name in both, and names the suite after the file's first test.
+    if group == name:
+        return name
+    suites = (each for each in path if not f"{group} ".startswith((f"{each} ", f"{each}.")))
+    return "::".join([*suites, *([group] if group else []), name])
+
+
+def _tries(name: str, case: Element, *, was_rerun: bool) -> list[CaseResult]:
+    tags = [_tag(child) for child in case]
+    passed: bool | None = not was_rerun
+    if "failure" in tags or "error" in tags:
+        passed = False
+    elif "skipped" in tags or case.get("status") in _NOT_RUN:
+        passed = None
+    properties = case.iterfind(".//{*}property[@name='score']")
+    # The last score counts, since pytest carries the properties of earlier tries forward.
+    written = [each.get("value", each.text or "").strip() for each in properties]
+    result: CaseResult = {"pass": passed, "score": _score(name, written[-1]) if written else None}
+    return [result, *(_FAILED for tag in tags if tag in _FAILED_TRIES)]
+
+
+def _score(name: str, text: str) -> float | None:
+    if text in _NO_SCORE:
+        return None
+    try:
+        if math.isfinite(score := float(text)):
+            return score
+    except ValueError:
+        pass
+    raise MalformedError(f"The score of case {name!r} must be a number such as 0.9, not {text!r}.")
+
+
+def _tag(element: Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def settle(tries: Sequence[CaseResult]) -> CaseResult:
+    """Combine a case's tries by majority and mean score. A tie fails, and skips are ignored."""
+    ran = [each for each in tries if each["pass"] is not None]
+    if not ran:
+        return {"pass": None, "score": None}
+    passes = sum(each["pass"] is True for each in ran)
+    scores = [score for each in ran if (score := each.get("score")) is not None]
+    score = None if not scores else scores[0] if len(scores) == 1 else mean(scores)
+    return {"pass": 2 * passes > len(ran), "score": score}
+
+
+def join(suites: Iterable[Mapping[str, CaseResult]]) -> dict[str, CaseResult]:
+    """Merge suites. An id that is in several of them fails if it fails in any."""
+    namesakes: dict[str, list[CaseResult]] = defaultdict(list)
+    for suite in suites:
+        for name, result in suite.items():
+            namesakes[name].append(result)
+    return {name: each[0] if len(each) == 1 else _all_of(each) for name, each in namesakes.items()}
+
+
+def _all_of(results: Sequence[CaseResult]) -> CaseResult:
+    joined = settle(results)
+    if any(each["pass"] is False for each in results):
+        joined["pass"] = False
+    return joined

@@ -1,4 +1,4 @@
-"""`driftgate baseline`: the records and their history."""
+"""Defines the `driftgate baseline` commands, which manage baselines and their history."""
 
 import sys
 from pathlib import Path
@@ -8,9 +8,9 @@ from typer import Argument, Option, Typer
 
 from driftgate.baselines.file import baseline_bytes, read_importable, read_replaced, write_baseline
 from driftgate.cli import flags
+from driftgate.cli.flags import SourceFlags
 from driftgate.cli.output import emit
 from driftgate.cli.parsing import add_command
-from driftgate.cli.source import SourceFlags
 from driftgate.documents.cases import Suite
 from driftgate.report import baselines as report
 from driftgate.report.terminal import Terminal

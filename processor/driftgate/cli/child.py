@@ -1,4 +1,4 @@
-"""The command that `driftgate run` wraps, and the environment that sends its spans to us."""
+"""Runs the command that `driftgate run` wraps, in an environment that sends us its spans."""
 
 import os
 import shutil
@@ -15,6 +15,11 @@ _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _STDERR = 2
 
+_OTLP = "OTEL_EXPORTER_OTLP_"
+_FOR_THE_OLD_BACKEND = ("HEADERS", "CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")
+_DROPPING_SPANS = ("OTEL_SDK_DISABLED", "OTEL_TRACES_SAMPLER", "OTEL_TRACES_SAMPLER_ARG")
+_QUEUED_SPANS = 65_536  # An SDK silently drops a burst past its queue, of 2,048 by default.
+
 
 def require_program(command: list[str]) -> None:
     if not shutil.which(command[0]):
@@ -25,7 +30,7 @@ def require_program(command: list[str]) -> None:
 
 
 def run_to_success(command: list[str], environment: Mapping[str, str], *, quiet: bool) -> None:
-    """`quiet` moves its stdout to stderr. One that was told to stop has not succeeded."""
+    """Run the command, and raise if it fails or is interrupted. `quiet` sends stdout to stderr."""
     received: list[signal.Signals] = []
     child: subprocess.Popen[bytes] | None = None
 
@@ -46,7 +51,7 @@ def run_to_success(command: list[str], environment: Mapping[str, str], *, quiet:
         if received:
             child.send_signal(received[0])
         while child.poll() is None:
-            # Not `wait()`: a signal that one of the server's threads received would not end it.
+            # Wait in steps, since a signal delivered to another thread would not end a long wait.
             with suppress(subprocess.TimeoutExpired):
                 child.wait(1)
 
@@ -69,15 +74,9 @@ def _in_the_foreground() -> bool:
         return False
 
 
-_OTLP = "OTEL_EXPORTER_OTLP_"
-_FOR_THE_OLD_BACKEND = ("HEADERS", "CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")
-_THINNING = ("OTEL_SDK_DISABLED", "OTEL_TRACES_SAMPLER", "OTEL_TRACES_SAMPLER_ARG")
-_QUEUED_SPANS = 65_536  # An SDK silently drops a burst past its queue, of 2,048 by default.
-
-
 def exporting_to(url: str, inherited: Mapping[str, str]) -> dict[str, str]:
-    """`url` must take both gRPC and HTTP: the protocol stays the SDK's choice, or the user's."""
-    variables = {name: value for name, value in inherited.items() if name not in _THINNING}
+    """Build an environment that exports traces to `url`, which must accept gRPC and HTTP."""
+    variables = {name: value for name, value in inherited.items() if name not in _DROPPING_SPANS}
     variables.setdefault("OTEL_BSP_MAX_QUEUE_SIZE", str(_QUEUED_SPANS))
     for kind in ("METRICS", "LOGS"):
         _keep_away(variables, kind)
@@ -92,7 +91,7 @@ def _redirect_traces(variables: dict[str, str], url: str) -> None:
         variables.pop(f"{_OTLP}TRACES_{setting}", None)
     variables[f"{_OTLP}ENDPOINT"] = url
     variables[f"{_OTLP}TRACES_INSECURE"] = "true"
-    # This one is used as it is, so it has a path for HTTP and none for gRPC.
+    # SDKs use the traces endpoint unchanged, so it needs a path for HTTP and none for gRPC.
     if own := variables.pop(f"{_OTLP}TRACES_ENDPOINT", None):
         has_path = "/" in own.split("://")[-1].rstrip("/")
         variables[f"{_OTLP}TRACES_ENDPOINT"] = f"{url}/v1/traces" if has_path else url
@@ -103,7 +102,7 @@ def _redirect_traces(variables: dict[str, str], url: str) -> None:
 
 
 def _keep_away(variables: dict[str, str], kind: str) -> None:
-    """driftgate takes only traces. A signal that has an endpoint of its own carries on there."""
+    """Turn off OTLP export of metrics or logs, unless they have an endpoint of their own."""
     if variables.get(f"{_OTLP}{kind}_ENDPOINT"):
         for setting in _FOR_THE_OLD_BACKEND:
             if shared := variables.get(f"{_OTLP}{setting}"):
@@ -119,7 +118,7 @@ def _exporters(variables: dict[str, str], kind: str) -> list[str]:
 
 
 def _bypass_proxies(variables: dict[str, str], host: str) -> None:
-    """Programs differ in which spelling they read, and each hides the next."""
+    """Add `host` to every spelling of `no_proxy`, because programs read different ones."""
     general = variables.get("no_proxy") or variables.get("NO_PROXY")
     for name in ("no_proxy", "NO_PROXY", *({"no_grpc_proxy"} & variables.keys())):
         hosts = variables.get(name) or general

@@ -10,9 +10,15 @@ from typer import Option
 from driftgate.baselines.file import read_baseline, read_replaced, write_baseline
 from driftgate.cases.reading import read_cases
 from driftgate.cli import flags
-from driftgate.cli.flags import WindowFlags
+from driftgate.cli.flags import (
+    Config,
+    SourceFlags,
+    Store,
+    WindowFlags,
+    connection_flag,
+    settings_from,
+)
 from driftgate.cli.output import emit, emit_check
-from driftgate.cli.source import Config, SourceFlags, Store, connection_flag, settings_from
 from driftgate.clock import Clock
 from driftgate.documents.requests import CheckOptions, SnapshotOptions
 from driftgate.documents.result import as_check_result

@@ -1,4 +1,4 @@
-"""The whole story on throwaway servers: real SDK traffic, and the commands as a user types them."""
+"""Runs the demo: it sends real SDK traffic to temporary servers, then pins and checks it."""
 
 import os
 import random
@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import StatusCode, Tracer, set_span_in_context
 
-from driftgate.cli.source import settings_from
+from driftgate.cli.flags import settings_from
 from driftgate.clock import Clock
 from driftgate.documents.result import VERDICTS, Verdict
 from driftgate.errors import DriftgateError
@@ -34,14 +34,14 @@ _Step = tuple[str, float, _Attributes]
 
 
 def tell_story(run: Callable[[list[str]], int]) -> None:
-    page = Terminal()
+    terminal = Terminal()
 
     def step(title: str) -> None:
-        page.line()
-        page.line((title, "bold cyan"))
+        terminal.line()
+        terminal.line((title, "bold cyan"))
 
     def expect(verdict: Verdict, *arguments: str) -> None:
-        page.line((f"$ driftgate {shlex.join(arguments)}", "dim"))
+        terminal.line((f"$ driftgate {shlex.join(arguments)}", "dim"))
         code, expected = run(list(arguments)), VERDICTS.index(verdict)
         sys.stdout.flush()
         if code == 130:
@@ -113,7 +113,7 @@ def _send_release(url: str, version: str, extra_ms: float = 0, prompt_scale: flo
 
 
 def _record_run(tracer: Tracer, steps: list[_Step], *, failed: bool) -> None:
-    """An agent's run that has just ended. Each step ends now too, so that it follows a pin."""
+    """Record an agent's run. All its spans end now, so that they fall after any earlier pin."""
     end = time.time_ns()
     total_ms = sum(ms for _, ms, _ in steps)
     run = tracer.start_span("invoke_agent support", start_time=end - round(total_ms * 1e6))
@@ -129,7 +129,7 @@ def _record_run(tracer: Tracer, steps: list[_Step], *, failed: bool) -> None:
 
 @contextmanager
 def _clean_environment() -> Iterator[None]:
-    """The user's exporter, sampler, source, proxy and CI settings are for their own traffic."""
+    """Hide the user's exporter, sampler, source, proxy and CI variables while the demo runs."""
     hidden = {
         name: os.environ.pop(name)
         for name in list(os.environ)

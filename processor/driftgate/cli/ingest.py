@@ -1,4 +1,4 @@
-"""`driftgate ingest`."""
+"""Defines `driftgate ingest`, which loads files of saved traces."""
 
 import os
 import sys
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from driftgate.cli import flags
+from driftgate.cli.flags import SourceFlags
 from driftgate.cli.output import emit
-from driftgate.cli.source import SourceFlags
 from driftgate.documents.loading import Loaded
 from driftgate.errors import DriftgateError
 from driftgate.report.escaping import printable
@@ -44,9 +44,9 @@ def ingest(
     emit(Loaded(not lines, loaded), form, print_loaded)
     if lines:
         sys.stdout.flush()
-        page = Terminal(sys.stderr)
+        terminal = Terminal(sys.stderr)
         for line in lines:
-            page.line(line)
+            terminal.line(line)
         raise DriftgateError("Not everything was loaded. What was accepted is kept.")
 
 

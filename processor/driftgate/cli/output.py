@@ -1,4 +1,4 @@
-"""Writes results to stdout and to GitHub's step summary, and a server's log to stderr."""
+"""Writes results to stdout and to GitHub Actions, and a server's log to stderr."""
 
 import json
 import logging
@@ -13,12 +13,17 @@ import msgspec
 
 from driftgate.documents.result import CheckResult
 from driftgate.report.check import print_check
-from driftgate.report.ci import as_annotations
+from driftgate.report.ci import as_annotations, as_junit
 from driftgate.report.escaping import printable_json, printable_lines
 from driftgate.report.markdown import MOST_BYTES, as_markdown
 from driftgate.report.terminal import Terminal
 
 Document = TypeVar("Document")
+
+MOST_SUMMARY_BYTES = 1 << 20
+"""GitHub drops a step's whole summary if it is longer than this."""
+
+_LEAST_USEFUL_BYTES = 200
 
 
 def emit(document: Document, form: str, print_text: Callable[[Terminal, Document], None]) -> None:
@@ -33,12 +38,9 @@ def emit_check(result: CheckResult, form: str) -> None:
         sys.stdout.flush()
         sys.stdout.buffer.write(as_markdown(result).encode())
     elif form == "junit":
-        from driftgate.report.ci import as_junit
-
         sys.stdout.write(as_junit(result))
-        print_check(
-            Terminal(sys.stderr), result
-        )  # The XML goes to a file, and the log needs a reason.
+        # The XML usually goes to a file, so the job's log gets the text report too.
+        print_check(Terminal(sys.stderr), result)
     else:
         emit(result, form, print_check)
     sys.stdout.flush()
@@ -50,17 +52,11 @@ def print_json(document: object) -> None:
     print(printable_json(json.dumps(msgspec.json.decode(msgspec.json.encode(document)), indent=2)))
 
 
-MOST_SUMMARY_BYTES = 1 << 20
-"""Of one step. GitHub drops the whole of a longer summary."""
-
-_LEAST_USEFUL_BYTES = 200
-
-
 def publish(result: CheckResult) -> None:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
-    # The runner obeys stderr too, so stdout stays the report's. A wrapped command may have left
-    # a line unfinished there.
+    # Annotations go to stderr, so that stdout holds only the report. They start on a new line,
+    # because a wrapped command may have left one unfinished.
     if annotations := as_annotations(result):
         print("", *annotations, sep="\n", file=sys.stderr)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):

@@ -10,9 +10,8 @@ from typer import Argument, Option
 
 from driftgate.baselines.file import read_baseline, read_replaced, write_baseline
 from driftgate.cli import flags
-from driftgate.cli.flags import WindowFlags
+from driftgate.cli.flags import WindowFlags, settings_from
 from driftgate.cli.output import emit, emit_check
-from driftgate.cli.source import settings_from
 from driftgate.documents.requests import CheckOptions, Operations, Selection, SnapshotOptions
 from driftgate.documents.result import VERDICTS, CheckResult, as_check_result
 from driftgate.documents.source import describe_source

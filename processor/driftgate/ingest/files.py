@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from driftgate.documents.loading import MAX_RECORDS, Fault, Load, LoadedFile
 from driftgate.errors import MalformedError
-from driftgate.otlp.files import Record, read_records
+from driftgate.otlp.files import SavedRequest, read_records
 
 _GROUP_BYTES = 4 << 20
 _MANY_RECORDS = 2_000
@@ -32,8 +32,8 @@ def load_file(name: str, chunks: Iterator[bytes], load: Load) -> LoadedFile:
     return tally
 
 
-def _groups(chunks: Iterator[bytes], file_faults: list[Fault]) -> Iterator[list[Record]]:
-    group: list[Record] = []
+def _groups(chunks: Iterator[bytes], file_faults: list[Fault]) -> Iterator[list[SavedRequest]]:
+    group: list[SavedRequest] = []
     size = 0
     try:
         for record in read_records(chunks):
@@ -50,7 +50,7 @@ def _groups(chunks: Iterator[bytes], file_faults: list[Fault]) -> Iterator[list[
         yield group
 
 
-def _load_group(group: list[Record], load: Load, tally: LoadedFile) -> None:
+def _load_group(group: list[SavedRequest], load: Load, tally: LoadedFile) -> None:
     # A record that could not be read is an empty request, which keeps the outcomes in step.
     outcomes = load([record.request for record in group])
     for record, outcome in zip(group, outcomes, strict=True):

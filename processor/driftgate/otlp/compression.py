@@ -1,4 +1,4 @@
-"""Request bodies, inflated no further than a limit."""
+"""Decompresses request bodies, and refuses those that exceed the size limit."""
 
 from isal import isal_zlib
 

@@ -1,4 +1,4 @@
-"""OTLP/JSON to protobuf in one compiled pass, so that the scanner stays the only decoder."""
+"""Converts OTLP/JSON to protobuf in one compiled pass, so that one scanner serves both."""
 
 import codecs
 
@@ -31,9 +31,9 @@ _Automaton = tuple[Array, Array]
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY, _COMMA, _COLON, _SPACE = b"{}[],: "
 # Columns of the stack of open objects and arrays. _KEY_* locate the key that is being read.
 _FIELD, _CLOSER, _MEMBERS, _CONTENT, _KEY_START, _KEY_END = range(6)
-# How a run ends.
+# The ways in which `_transcode` can end.
 _DONE, _FOREIGN, _BAD_SYNTAX, _TOO_DEEP, _BAD_VALUE, _NOT_AN_ARRAY = range(6)
-_HEADROOM = 32  # A tag and a length, or a tag and a number.
+_HEADROOM = 32  # Enough bytes for a tag and either a length or a number.
 _EXPECTED = {
     schema.MESSAGE: "an object",
     schema.TEXT: "a string",
@@ -47,13 +47,13 @@ _EXPECTED = {
 
 
 def json_to_protobuf(data: bytes) -> bytes:
-    """The bytes of the ExportTraceServiceRequest that `data` spells out.
+    """Convert an ExportTraceServiceRequest from JSON to protobuf.
 
-    Unknown keys are ignored, as OTLP asks, unless there are no others. That is logs, another tool's
-    traces or a misdirected webhook, whose sender must not be told that all is well.
+    Unknown keys are ignored, as OTLP asks. A document with only unknown keys is refused, because
+    it is something else, such as logs, and its sender should be told.
     """
     text = np.frombuffer(data.removeprefix(codecs.BOM_UTF8), np.uint8)
-    # Nothing grows more than `{},` does: to a tag and a length, twice its size.
+    # The output is at most twice the input: the worst case is `{},` becoming a tag and a length.
     out = np.empty(2 * len(text) + _HEADROOM * MAX_DEPTH, np.uint8)
     stack = np.zeros((MAX_DEPTH, 6), np.int64)
     numerals = np.empty(len(text), np.uint8)
@@ -100,7 +100,7 @@ def _meaning(automaton: _Automaton, state: int, text: Array, start: int, end: in
 
 @kernel
 def _put_integer(out: Array, to: int, start: int, end: int, fields: Array, field: int) -> int:
-    """Write the number spelt in out[start:end] at `to`. INVALID unless it fits the field."""
+    """Encode the digits in out[start:end] at `to`. Return INVALID if they do not fit the field."""
     negative = out[start] == MINUS
     magnitude, whole = parse_integer(out, start, end)
     limit = ~np.uint64(0) >> np.uint64(64 - fields[field, BITS])
@@ -126,7 +126,7 @@ def _transcode(
 ) -> tuple[int, int, int, int, int, int, int]:
     """Write the message to `out`, with a gap at each of `slots` for a double among `numerals`.
 
-    Gives the outcome; the offset, depth and field that it stopped at; and how much of `out`,
+    Return the outcome; the offset, depth and field that it stopped at; and how much of `out`,
     `slots` and `numerals` it used.
     """
     size = doubles = numerals_size = 0

@@ -1,4 +1,4 @@
-"""The trace schema as arrays, derived from opentelemetry-proto, for the JSON transcoder.
+"""Turns opentelemetry-proto's trace schema into arrays that the JSON converter's kernels read.
 
 One automaton recognises every word: keys, enum names, literals and numbers. Each vocabulary
 starts at its own state, and `MEANINGS` says what the state at the end of a word stands for.
@@ -19,7 +19,7 @@ KIND, TAG, REPEATED, WORDS, BITS = range(5)
 IGNORED, MESSAGE, TEXT, ID, BOOL, DOUBLE, ENUM, SIGNED, UNSIGNED = range(9)
 # Rows of FIELDS that belong to no message.
 UNKNOWN_FIELD, REQUEST = 0, 1
-# States. DEAD leads nowhere else.
+# States of the automaton. It enters DEAD on an unknown word, and stays there.
 DEAD, LITERALS = 0, 1
 # Meanings among the literals. A key means its row in FIELDS, and an enum name its number.
 NOTHING, NULL, FALSE, TRUE, NUMBER, NOT_FINITE = range(6)
@@ -36,7 +36,7 @@ _TYPES = {
     Field.TYPE_FIXED32: (UNSIGNED, FIXED32, 32),
     Field.TYPE_FIXED64: (UNSIGNED, FIXED64, 64),
 }
-# The only bytes that are kept: a `bytesValue` is never measured.
+# Ids are the only bytes fields that are kept, since a `bytesValue` is never measured.
 _IDS = {
     "trace_id": (ID, BYTES, 128),
     "span_id": (ID, BYTES, 64),

@@ -20,7 +20,7 @@ _SPACE, _PADDING, _LETTER_E, _LETTER_U = b" =eu"
 
 
 def _table(*alphabets: bytes, values: bytes = bytes(range(128))) -> Array:
-    table = np.full(257, INVALID, np.int16)  # The last entry is END's.
+    table = np.full(257, INVALID, np.int16)  # The extra entry is for END.
     for alphabet in alphabets:
         table[list(alphabet)] = list(values[: len(alphabet)])
     return table
@@ -48,7 +48,7 @@ def skip_blanks(data: Array, at: int) -> int:
 
 @kernel
 def _escaped_unit(data: Array, at: int) -> int:
-    """The UTF-16 code unit that is escaped at `at`, or INVALID."""
+    """Return the UTF-16 code unit that is escaped at `at`, or INVALID."""
     if peek(data, at) != BACKSLASH or peek(data, at + 1) != _LETTER_U:
         return INVALID
     unit = 0
@@ -71,7 +71,7 @@ def _put_utf8(out: Array, to: int, point: int) -> int:
 
 @kernel
 def copy_token(data: Array, at: int, out: Array, to: int) -> tuple[int, int]:
-    """Copy a string or a bare word. Gives where it ends in `data`, and in `out` or INVALID."""
+    """Copy a string or a bare word. Return its end in `data`, and its end in `out` or INVALID."""
     if peek(data, at) != QUOTE:
         while _BARE[peek(data, at)] != INVALID:
             out[to] = peek(data, at)
@@ -100,14 +100,14 @@ def copy_token(data: Array, at: int, out: Array, to: int) -> tuple[int, int]:
                 if point < 0xDC00 <= low < 0xE000:
                     point = 0x10000 + (point - 0xD800 << 10) + low - 0xDC00
                     at += 6
-                else:  # JavaScript's length limits cut emoji in half, which must not cost a batch.
+                else:  # JavaScript's length limits cut emoji in half. Replace the half, and go on.
                     point = 0xFFFD
             to = _put_utf8(out, to, point)
 
 
 @kernel
 def parse_integer(text: Array, start: int, end: int) -> tuple[np.uint64, bool]:
-    """The exact magnitude of a well-formed number, and whether it is whole and fits 64 bits."""
+    """Return a well-formed number's magnitude, and whether it is an integer that fits 64 bits."""
     if text[start] == MINUS:
         start += 1
     stop, whole_digits = start, -1
@@ -168,7 +168,7 @@ def put_length(out: Array, start: int, end: int) -> None:
 def decode_id(out: Array, start: int, end: int, size: int) -> int:
     """Decode hex or padded base64 in place, and give the new end.
 
-    Anything else becomes one byte, which no id is, so that only its own span is rejected.
+    Invalid text becomes one byte. No id has that length, so only this span is rejected.
     """
     if end == start:
         return end

@@ -13,12 +13,12 @@ DROPPED_EVENTS, TRACE_STATE, NAME, SCOPE, SHAPE = range(8, 13)
 FIXED_COLUMNS = 13
 
 ABSENT = -1
-"""An empty wanted column. Read as a float, it is NaN."""
+"""Fills a column for which the span has no value. Read as a float, it is NaN."""
 
 # Where a name may occur. Each place seeds the hash, so one table serves them all.
 IN_RESOURCE, IN_SPAN, IN_EVENT, IN_PATH = range(1, 5)
 
-# What is kept.
+# The kinds of value that a column can keep.
 LABEL, FLAG, PATH, NUMBER, TEXT, TIME = range(1, 7)
 
 ENTRY = np.dtype(
@@ -31,21 +31,21 @@ Aliases = Mapping[str, Sequence[str]]
 
 @dataclass(frozen=True, kw_only=True)
 class Wanted:
-    """Spans have one shape when they agree in `resource`, `labels`, `flags` and `paths`."""
+    """What to keep. Spans equal in `resource`, `labels`, `flags` and `paths` share a shape."""
 
     resource: Aliases = field(default_factory=dict)
     labels: Aliases = field(default_factory=dict)
     flags: Aliases = field(default_factory=dict)
-    """Only whether the attribute is there."""
+    """These columns record only whether the attribute is present."""
     paths: Aliases = field(default_factory=dict)
-    """Only whether the value, less its query, is one of `known_paths`."""
+    """These columns record only whether the value, without its query, is in `known_paths`."""
     known_paths: Sequence[str] = ()
     numbers: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """Each key with the factor that converts it to the column's unit."""
+    """Each key has the factor that converts it to the column's unit."""
     texts: Aliases = field(default_factory=dict)
-    """Where the string lies in the request, unread."""
+    """These columns record where the string is in the request, without decoding it."""
     events: Aliases = field(default_factory=dict)
-    """The time of the earliest event of that name."""
+    """These columns record the time of the earliest event of that name."""
 
 
 class KeyTable:
@@ -62,7 +62,7 @@ class KeyTable:
         self._add(IN_SPAN, TEXT, wanted.texts)
         self._add(IN_EVENT, TIME, wanted.events)
 
-        # Mostly empty, because most keys are unwanted and should miss at the first probe.
+        # The table is sparse, because most keys are unwanted and should miss at the first probe.
         self.slots = np.zeros(8 << len(self._entries).bit_length(), ENTRY)
         for place, key, *rest in self._entries:
             name = np.frombuffer(key.encode(), np.uint8)

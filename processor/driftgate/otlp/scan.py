@@ -1,4 +1,4 @@
-"""An export request as one row of integers a span, with no Python work per span.
+"""Scans a protobuf export request into one row of integers for each span, in compiled code.
 
 Fields may come in any order: the Collector writes a resource after its spans.
 """
@@ -11,18 +11,23 @@ import numpy as np
 from driftgate.clock import MINUTE
 from driftgate.errors import TooLargeError
 from driftgate.kernels.compiling import Array, inlined, kernel, prefetch
-from driftgate.kernels.hashing import hash_bytes, mix, word
-from driftgate.otlp.attributes import read_attribute, read_event
+from driftgate.kernels.hashing import byte, hash_bytes, mix, word
 from driftgate.otlp.keys import (
     ABSENT,
     DROPPED_EVENTS,
     END,
     FIXED_COLUMNS,
+    FLAG,
+    IN_EVENT,
+    IN_PATH,
     IN_RESOURCE,
     IN_SPAN,
     KIND,
+    LABEL,
     NAME,
+    NUMBER,
     PARENT_ID,
+    PATH,
     SCOPE,
     SHAPE,
     SPAN_ID,
@@ -49,20 +54,22 @@ from driftgate.otlp.wire import (
 
 MAX_SPANS = 250_000
 SHAPE_PERIOD = 30 * MINUTE
-"""Spans of one shape end in one such period, so that what depends on the date can be cached."""
+"""Spans share a shape only within one such period, so results that use the date can be cached."""
 
 _SMALL_SPAN, _LARGEST_GUESS = 150, 16_384
-_CACHE_LINE, _PREFETCHED = 64, 768  # Another core has just written the request.
+_CACHE_LINE, _PREFETCHED = 64, 768  # Prefetch, since the request is in another core's cache.
 _FIRST, _SECOND = 1 << 3 | BYTES, 2 << 3 | BYTES
-# Unknown to senders, so that none can make its spans take another project's shape.
+# The seed is secret, so a sender cannot craft spans whose hash matches another project's.
 _SHAPE_SEED = secrets.randbits(63)
+
+_ZERO, _POINT, _MINUS, _QUERY = b"0.-?"
 
 
 @dataclass(frozen=True)
 class Spans:
-    """`columns[:, SHAPE]` indexes `shapes`, their hashes, and `examples`, a row of each.
+    """A request's spans, one row of `columns` each. An id of the wrong length reads as zero.
 
-    An id of the wrong length reads as zero.
+    `columns[:, SHAPE]` indexes `shapes` (each shape's hash) and `examples` (one row that has it).
     """
 
     data: Array
@@ -75,11 +82,11 @@ class Spans:
         return self.data[at:end].tobytes()
 
     def text(self, extent: int) -> str:
-        """Any bytes become text that every database can hold."""
+        """Decode a range of the request, replacing bytes that a database could not store."""
         return self.raw(extent).decode(errors="replace").replace("\0", "\ufffd")
 
     def label(self, extent: int) -> str:
-        """A label column's value. A version may well be sent as a number."""
+        """Return a label's value as text, even if it was sent as a number, as versions can be."""
         tag, value, end = any_value(self.data, *unpack(extent))
         if tag == STRING_VALUE:
             return self.text(pack(value, end))
@@ -92,7 +99,7 @@ class Spans:
 
 def scan(request: bytes, table: KeyTable) -> Spans:
     data = np.frombuffer(request, np.uint8)
-    # Counting first would wait on memory for every span, so guess, and count only if that fails.
+    # Counting the spans is a slow extra pass, so guess, and count only if the guess is too low.
     if spans := _scan_at_most(min(len(data) // _SMALL_SPAN + 1, _LARGEST_GUESS), data, table):
         return spans
     count = count_spans(data)
@@ -104,7 +111,7 @@ def scan(request: bytes, table: KeyTable) -> Spans:
 
 
 def _scan_at_most(room: int, data: Array, table: KeyTable) -> Spans | None:
-    # Two rows more, for scratch: what a scope's spans share, and the ranks of the aliases seen.
+    # Two extra rows hold the values that a scope's spans share, and the ranks of the aliases seen.
     columns = np.empty((room + 2, table.width), np.int64)
     shapes = np.empty((2, room), np.int64)
     index = np.zeros(2 << room.bit_length(), np.int32)
@@ -184,7 +191,7 @@ def _read_span(data: Array, at: int, end: int, slots: Array, row: Array, ranks: 
                 status_tag, code, value = field(data, value, at)
                 if status_tag == 3 << 3 | VARINT:
                     row[STATUS] = code
-    if bad_parent:  # Or the span would pass for a root, and so for a request.
+    if bad_parent:  # Reject the span, which would otherwise count as a root and a request.
         row[SPAN_ID] = 0
 
 
@@ -239,7 +246,7 @@ def _scan(
                     continue
                 if count == shapes.shape[1]:
                     return count + 1, 0
-                # Of a large span only the start is read: the rest is a prompt, which is skipped.
+                # Most of a large span is a prompt that is skipped, so only its start is prefetched.
                 upcoming = at if at - start > _PREFETCHED else at + _PREFETCHED
                 for ahead in range(0, min(at - start, _PREFETCHED), _CACHE_LINE):
                     prefetch(data, upcoming + ahead)
@@ -261,3 +268,111 @@ def _scan(
                 row[SHAPE] = index[slot] - 1
                 count += 1
     return count, distinct
+
+
+@inlined
+def _find(slots: Array, digest: int, slot: int) -> int:
+    """Return the first slot from `slot` onwards that holds `digest`, or -1."""
+    mask = len(slots) - 1
+    while slots[slot & mask]["keep"]:
+        if slots[slot & mask]["hash"] == digest:
+            return slot & mask
+        slot = (slot & mask) + 1
+    return -1
+
+
+@kernel
+def _decimal(data: Array, at: int, end: int) -> float:
+    """Parse a plain decimal that was sent as a string. Any other text gives NaN."""
+    negative = at < end and byte(data, at) == _MINUS
+    value, digits, point = 0.0, 0, -1
+    for index in range(at + negative, end):
+        digit = byte(data, index) - _ZERO
+        if 0 <= digit <= 9:
+            value = value * 10 + digit
+            digits += 1
+        elif byte(data, index) == _POINT and point < 0:
+            point = digits
+        else:
+            return np.nan
+    if not 0 < digits < 100:
+        return np.nan
+    value /= 10.0 ** (digits - point) if point >= 0 else 1.0
+    return -value if negative else value
+
+
+@inlined
+def _number(data: Array, tag: int, value: int, end: int) -> float:
+    if tag == INT_VALUE:
+        return float(value)
+    if tag == DOUBLE_VALUE:
+        return float(np.int64(value).view(np.float64))
+    if tag == BOOL_VALUE:
+        return 1.0 if value else 0.0
+    return _decimal(data, value, end) if tag == STRING_VALUE else np.nan
+
+
+@kernel
+def _is_known_path(data: Array, at: int, end: int, slots: Array) -> bool:
+    query = at
+    while query < end and byte(data, query) != _QUERY:
+        query += 1
+    digest = hash_bytes(IN_PATH, data, at, query)
+    return _find(slots, digest, digest) >= 0
+
+
+@inlined
+def _cell(data: Array, at: int, end: int, slots: Array, slot: int) -> int:
+    """Convert the AnyValue in this range to a cell for the column of `slots[slot]`."""
+    keep = slots[slot]["keep"]
+    tag, value, value_end = any_value(data, at, end)
+    if keep == FLAG:
+        return pack(0, 0)
+    if keep == LABEL:
+        return ABSENT if tag == 0 or (tag == STRING_VALUE and value == value_end) else pack(at, end)
+    if keep == NUMBER:
+        number = _number(data, tag, value, value_end) * slots[slot]["scale"]
+        return int(np.float64(number).view(np.int64)) if np.isfinite(number) else ABSENT
+    if tag != STRING_VALUE:
+        return ABSENT
+    if keep == PATH:
+        return pack(0, 0) if _is_known_path(data, value, value_end, slots) else ABSENT
+    return pack(value, value_end)
+
+
+@inlined
+def read_attribute(
+    data: Array, at: int, end: int, place: int, slots: Array, row: Array, ranks: Array
+) -> None:
+    key = key_end = value = value_end = 0
+    while at < end:
+        tag, start, at = field(data, at, end)
+        if tag == 1 << 3 | BYTES:
+            key, key_end = start, at
+        elif tag == 2 << 3 | BYTES:
+            value, value_end = start, at
+    digest = hash_bytes(place, data, key, key_end)
+    slot = _find(slots, digest, digest)
+    while slot >= 0:  # One key may fill several columns.
+        column, rank = slots[slot]["column"], slots[slot]["rank"]
+        if row[column] == ABSENT or rank <= ranks[column]:
+            cell = _cell(data, value, value_end, slots, slot)
+            if cell != ABSENT:
+                row[column], ranks[column] = cell, rank
+        slot = _find(slots, digest, slot + 1)
+
+
+@kernel
+def read_event(data: Array, at: int, end: int, slots: Array, row: Array) -> None:
+    time = name = name_end = 0
+    while at < end:
+        tag, value, at = field(data, at, end)
+        if tag == 1 << 3 | FIXED64:
+            time = value
+        elif tag == 2 << 3 | BYTES:
+            name, name_end = value, at
+    digest = hash_bytes(IN_EVENT, data, name, name_end)
+    slot = _find(slots, digest, digest)
+    if slot >= 0 and time > 0:
+        column = slots[slot]["column"]
+        row[column] = time if row[column] == ABSENT else min(time, row[column])

@@ -1,6 +1,6 @@
-"""The protobuf wire format, read from untrusted bytes.
+"""Reads the protobuf wire format from untrusted bytes.
 
-`field` is the one checked primitive: every range that other code reads was returned by it.
+Only `field` checks bounds, so other code must read only the ranges that it returns.
 """
 
 from driftgate.errors import MalformedError
@@ -33,7 +33,7 @@ def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
 
 @inlined
 def field(data: Array, at: int, end: int) -> tuple[int, int, int]:
-    """The field at `at`: its tag, its value (for bytes, their offset), and where it ends."""
+    """Read the field at `at`. Return its tag, its value (for bytes, their offset) and its end."""
     if end - at >= 2:  # Most fields are short strings and messages.
         tag, size = byte(data, at), byte(data, at + 1)
         if (tag | size) < 0x80 and tag >= 8 and tag & 7 == BYTES and size <= end - at - 2:
@@ -60,7 +60,7 @@ def field(data: Array, at: int, end: int) -> tuple[int, int, int]:
 
 @inlined
 def any_value(data: Array, at: int, end: int) -> tuple[int, int, int]:
-    """The member that an AnyValue holds, as `field` gives it; tag 0 when it holds none."""
+    """Return an AnyValue's member in the same form as `field`. The tag is 0 if it has none."""
     held = (0, 0, 0)
     while at < end:
         tag, value, at = field(data, at, end)
@@ -71,7 +71,7 @@ def any_value(data: Array, at: int, end: int) -> tuple[int, int, int]:
 
 @inlined
 def pack(at: int, end: int) -> int:
-    """A range of the request as one integer, for a column."""
+    """Pack a range of the request into one integer, so that it fits in a column."""
     return at << 32 | end
 
 

@@ -1,4 +1,4 @@
-"""A check's result in the forms that CI systems read: JUnit XML and GitHub's annotations."""
+"""Formats a check's result for CI systems, as JUnit XML or as GitHub annotations."""
 
 import re
 from collections import Counter
@@ -14,15 +14,25 @@ from driftgate.report.escaping import clipped
 from driftgate.wording import counted
 
 State = Literal["passed", "failure", "error", "skipped"]
-"""In JUnit's words: drift is a failure, and whatever could not be compared is an error."""
+"""JUnit's states. Drift is a failure, and whatever could not be compared is an error."""
 
 _STATES: dict[str, State] = {"pass": "passed", "ok": "passed", "drift": "failure"}
 
+MOST_TESTS = 1_000
+"""GitLab drops a report of over 30 MB. The verdict comes first, and counts what was left out."""
+
+# GitHub limits the number of errors in a step, and the length of each.
+MOST_ANNOTATIONS = 10
+_LONGEST_TITLE, _LONGEST_MESSAGE = 255, 4_096
+
+_IN_MESSAGE = {ord("%"): "%25", ord("\n"): "%0A"}
+_IN_TITLE = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
+
 
 @dataclass(frozen=True)
-class Outcome:
+class ReportEntry:
     name: str
-    """Free of measured values, so that it can be followed from run to run."""
+    """The name holds no measured value, so a CI system can follow it from run to run."""
     state: State
     message: str
     details: list[str] = field(default_factory=list)
@@ -32,44 +42,40 @@ class Outcome:
         return self.state in ("failure", "error")
 
 
-def outcomes(result: CheckResult) -> Iterator[Outcome]:
-    """The verdict comes first, and always: a check that compared nothing still has a line."""
+def _entries(result: CheckResult) -> Iterator[ReportEntry]:
+    """List the verdict and then each finding. Even a check that compared nothing has a verdict."""
     message = f"{verdict_title(result)}: {result.summary}"
     details = [*result.notes, *filter(None, [result.page_url])]
-    yield Outcome("verdict", _state(result.verdict), message, details)
+    yield ReportEntry("verdict", _state(result.verdict), message, details)
     for finding in result.findings:
         yield _of_finding(f"metric {finding.metric}", finding)
     for row in result.breakdown:
         if row.blocks:
             yield _of_finding(f"metric {row.metric} of {row.dimension} {row.name}", row)
     for metric, reason in result.not_gated.items():
-        yield Outcome(f"metric {metric}", "skipped", f"Not gated: {reason}")
+        yield ReportEntry(f"metric {metric}", "skipped", f"Not gated: {reason}")
     if result.cases:
         if result.cases.ok:
-            yield Outcome("cases that held", "passed", counted(result.cases.ok, "case"))
+            yield ReportEntry("cases that held", "passed", counted(result.cases.ok, "case"))
         for case in result.cases.findings:
-            yield Outcome(f"case {case.case}", _state(case.status), case.reason)
+            yield ReportEntry(f"case {case.case}", _state(case.status), case.reason)
 
 
-def _of_finding(name: str, finding: Finding) -> Outcome:
+def _of_finding(name: str, finding: Finding) -> ReportEntry:
     before, after, delta, allowed, samples, _ = finding_cells(finding)
     message = (
         f"{finding.status}: {before} to {after} ({delta}), allowed {allowed}, samples {samples}"
     )
     details = [*filter(None, [finding.reason]), *finding.explanation]
-    return Outcome(name, _state(finding.status), message, details)
+    return ReportEntry(name, _state(finding.status), message, details)
 
 
 def _state(status: str) -> State:
     return _STATES.get(status, "error")
 
 
-MOST_TESTS = 1_000
-"""GitLab drops a report of over 30 MB. The verdict comes first, and counts what was left out."""
-
-
 def as_junit(result: CheckResult) -> str:
-    tests = list(islice(outcomes(result), MOST_TESTS))
+    tests = list(islice(_entries(result), MOST_TESTS))
     states = Counter(test.state for test in tests)
     totals = {
         "tests": str(len(tests)),
@@ -90,11 +96,11 @@ def as_junit(result: CheckResult) -> str:
         name += f" ({namesakes[key]})" if namesakes[key] > 1 else ""
         _describe(SubElement(suite, "testcase", classname=classname, name=name), test)
     indent(root)
-    # In ASCII, so that it is whole in whatever encoding stdout has.
+    # The XML is ASCII, so it survives whatever encoding stdout has.
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "us-ascii").decode()}\n'
 
 
-def _describe(testcase: Element, test: Outcome) -> None:
+def _describe(testcase: Element, test: ReportEntry) -> None:
     message = clipped(test.message)
     if test.state == "passed":
         element = SubElement(testcase, "system-out")
@@ -103,17 +109,9 @@ def _describe(testcase: Element, test: Outcome) -> None:
     element.text = "\n- ".join([message, *map(clipped, test.details)])
 
 
-# GitHub keeps this many of a step's errors, and this much of each.
-MOST_ANNOTATIONS = 10
-_LONGEST_TITLE, _LONGEST_MESSAGE = 255, 4_096
-
-_IN_MESSAGE = {ord("%"): "%25", ord("\n"): "%0A"}
-_IN_TITLE = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
-
-
 def as_annotations(result: CheckResult) -> list[str]:
     commands = []
-    for each in islice((each for each in outcomes(result) if each.blocks), MOST_ANNOTATIONS):
+    for each in islice((each for each in _entries(result) if each.blocks), MOST_ANNOTATIONS):
         title = clipped(f"driftgate {each.name}", _LONGEST_TITLE).translate(_IN_TITLE)
         message = "\n- ".join(map(clipped, [each.message, *each.details]))[:_LONGEST_MESSAGE]
         commands.append(f"::error title={title}::{message.translate(_IN_MESSAGE)}")

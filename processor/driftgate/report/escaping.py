@@ -1,4 +1,4 @@
-"""Users' text made harmless: nothing in it for a terminal or a CI runner to obey."""
+"""Escapes users' text, so that a terminal or a CI runner cannot read it as a command."""
 
 import json
 import re
@@ -10,7 +10,7 @@ _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")
 
 
 def printable(text: str) -> str:
-    """Newlines, terminal escapes and other invisible characters, spelt out."""
+    """Spell out newlines, terminal escapes and other invisible characters."""
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     return _INLINE_COMMAND.sub(r"\1\\[", shown)
 
@@ -24,7 +24,7 @@ def without_leading_commands(lines: str) -> str:
 
 
 def printable_json(text: str) -> str:
-    """The same document, with nothing in its strings for a terminal or a CI runner to obey."""
+    """Escape control characters and CI commands in JSON, without changing what it decodes to."""
     shown = _BEYOND_ASCII.sub(
         lambda char: char[0] if char[0].isprintable() else json.dumps(char[0])[1:-1], text
     )
@@ -32,6 +32,6 @@ def printable_json(text: str) -> str:
 
 
 def clipped(text: str, longest: int = 2_000) -> str:
-    """Printable, for a report that has a limit on its size."""
+    """Make text printable, and shorten it to at most `longest` characters."""
     shown = printable(text[: longest + 1])
     return shown if len(shown) <= longest else f"{shown[: longest - 3]}..."

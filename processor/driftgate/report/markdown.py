@@ -1,4 +1,4 @@
-"""A check's result as GitHub-flavoured Markdown: the verdict, then the text report's evidence."""
+"""Formats a check's verdict and evidence as GitHub-flavoured Markdown."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,13 +11,13 @@ from driftgate.report.escaping import clipped
 from driftgate.report.terminal import Cell, Terminal
 
 MOST_BYTES = 60_000
-"""So that it fits a pull request's comment, which GitHub limits to 65,536 characters."""
+"""The report must fit a pull request's comment, which GitHub limits to 65,536 characters."""
 
 _CUT = "\nThe rest did not fit; `--format json` has it all.\n"
 _IN_A_LINK = ":/?&=%+[]"
 _MARKS = {"pass": "✅", "drift": "❌"}
 _WORD = re.compile(r"`(driftgate [\w -]+)`([.,;]?)(?!\S)|\S+")
-# Letters and punctuation that mean nothing to Markdown, a dollar amount, or a time.
+# Matches words that need no escaping: harmless characters, a dollar amount, or a time.
 _PLAIN = re.compile(
     r"""(?!.*www\.)
     (?: [^\W_] | (?<=[^\W_])_(?=[^\W_]) | [-+±.,;'"()%/=?] | (?<=\d):(?=\d\d(?::\d\d|Z)) )+ :?
@@ -28,12 +28,15 @@ _BLOCK_MARKER = re.compile(r"^(\d*)([-+=.)])")
 
 
 def as_markdown(result: CheckResult, most_bytes: int = MOST_BYTES) -> str:
-    page = _Markdown()
-    page.lines += [f"### {_MARKS.get(result.verdict, '⚠️')} driftgate: {verdict_title(result)}", ""]
-    page.line(result.summary)
-    page.line()
-    print_evidence(page, result)
-    whole = ("\n".join(page.lines).rstrip() + "\n").encode()
+    terminal = _Markdown()
+    terminal.lines += [
+        f"### {_MARKS.get(result.verdict, '⚠️')} driftgate: {verdict_title(result)}",
+        "",
+    ]
+    terminal.line(result.summary)
+    terminal.line()
+    print_evidence(terminal, result)
+    whole = ("\n".join(terminal.lines).rstrip() + "\n").encode()
     if len(whole) <= most_bytes:
         return whole.decode()
     return whole[: whole.rfind(b"\n", 0, most_bytes - len(_CUT)) + 1].decode() + _CUT
@@ -55,7 +58,7 @@ class _Markdown(Terminal):
 
     def _add_line(self, markdown: str) -> None:
         if self._in_paragraph:
-            self.lines[-1] += "  "  # A line break.
+            self.lines[-1] += "  "  # Two trailing spaces make a line break.
         else:
             self._end_block()
         self.lines.append(markdown)
@@ -89,7 +92,7 @@ def _inline(parts: Iterable[Cell]) -> str:
 
 
 def _as_text(text: str) -> str:
-    """Any doubtful word becomes code: a backslash would not stop a link, a mention or an emoji."""
+    """Set risky words as code, because a backslash would not stop a link, mention or emoji."""
     return _WORD.sub(_word, clipped(text).strip())
 
 
@@ -103,5 +106,5 @@ def _word(match: re.Match[str]) -> str:
 
 
 def _unmarked(text: str) -> str:
-    """So that it cannot open a list, a rule or a heading."""
+    """Escape a leading marker, so that the text cannot start a list, a rule or a heading."""
     return _BLOCK_MARKER.sub(r"\1\\\2", text)

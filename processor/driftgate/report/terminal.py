@@ -1,4 +1,4 @@
-"""Terminal output. Everything is written through here, so that users' text stays text."""
+"""Writes lines and tables to a terminal, and escapes users' text on the way."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from rich.text import Text
 from driftgate.report.escaping import printable, without_leading_commands
 
 Cell = str | tuple[str, str]
-"""Text, or text and its style."""
+"""A cell is plain text, or a pair of text and its style."""
 
 _GAP = 2
 _LONGEST_UNBROKEN = 24
@@ -25,11 +25,11 @@ class Terminal:
         self._width = self._console.width
 
     def line(self, *parts: Cell) -> None:
-        """Never wrapped, so that it can be searched for and copied."""
+        """Write one line without wrapping it, so that it can be searched for and copied."""
         self._write(Text.assemble(*map(_text, parts)), soft_wrap=True)
 
     def entry(self, text: str) -> None:
-        """One of a list."""
+        """Write one indented item of a list."""
         self.line(f"  {text}")
 
     def link(self, label: str, url: str) -> None:
@@ -38,7 +38,7 @@ class Terminal:
     def table(
         self, headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, numeric: range = range(0)
     ) -> None:
-        """Cells wrap to fit; if that is not enough the table runs wide, and is never cut."""
+        """Write a table. Cells wrap to fit, and a table that is still too wide is never cut."""
         cells = [[_text(cell) for cell in row] for row in rows]
         columns = [[name, *(row[at].plain for row in cells)] for at, name in enumerate(headings)]
         widths = _fit(columns, self._width)
@@ -64,7 +64,7 @@ def _text(cell: Cell) -> Text:
 
 
 def _fit(columns: list[list[str]], room: int) -> list[int]:
-    """Narrows the columns with the most to give. Left alone, Rich would drop whole columns."""
+    """Choose column widths that fit `room`, because Rich would drop whole columns instead."""
     widths = [min(max(map(cell_len, texts)), room) for texts in columns]
     words = [max(cell_len(word) for text in texts for word in text.split(" ")) for texts in columns]
     least = [min(word, _LONGEST_UNBROKEN) for word in words]

@@ -1,4 +1,4 @@
-"""The `/api/v1` routes: each hands one request to `Operations`."""
+"""Defines the `/api/v1` routes, each of which hands one request to `Operations`."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -43,7 +43,7 @@ records = APIRouter(route_class=StrictRoute, responses=_PROBLEM_RESPONSES)
 
 def add_api(app: FastAPI, service_for: Callable[[Request], Operations]) -> None:
     app.state.service_for = service_for
-    app.router.redirect_slashes = False  # `curl -f` passes on a redirect.
+    app.router.redirect_slashes = False  # `curl -f` would treat a redirect as success.
     app.add_exception_handler(HTTPException, refuse_unrouted)
     app.include_router(checks, prefix=PREFIX)
     app.include_router(records, prefix=PREFIX)

@@ -16,7 +16,7 @@ from driftgate.errors import DriftgateError
 
 
 def _of_a_known_version(written: Any) -> Any:
-    """Before anything else, since a newer document may differ in every other field."""
+    """Check the version first, since a newer document may differ in every other field."""
     if isinstance(written, dict) and isinstance(written.get("version"), int):
         require_known_version(written["version"])
     return written

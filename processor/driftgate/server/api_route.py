@@ -1,4 +1,4 @@
-"""What every `/api/v1` route shares: strict input, and a verdict for every failure."""
+"""Makes every `/api/v1` route parse its input strictly and answer any failure with a verdict."""
 
 import asyncio
 import logging
@@ -13,8 +13,7 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 
-from driftgate.cases.junit import read_junit
-from driftgate.cases.reading import is_xml
+from driftgate.cases.reading import is_xml, read_junit
 from driftgate.documents.decoding import parse_json
 from driftgate.documents.result import as_check_result, as_problem
 from driftgate.errors import BugError, DriftgateError, MalformedError, TooLargeError
@@ -28,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def reply(document: object, status: int = 200) -> Response:
-    # A cached pass would vouch for traffic that it never saw.
+    # A cached pass could be served for newer traffic that was never checked.
     headers = {"Cache-Control": "no-store"}
     return Response(msgspec.json.encode(document), status, headers, "application/json")
 
@@ -61,7 +60,7 @@ class StrictRoute(APIRoute):
 
 
 async def refuse_unrouted(request: Request, error: Exception) -> Response:
-    """An unknown route is verdict `error`, which tells its 404 from that of a missing baseline."""
+    """Answer an unknown route with verdict `error`, so it is not taken for a missing baseline."""
     assert isinstance(error, HTTPException)
     if "/api/" not in request.url.path:
         reason = f"{error.detail}. The pages start at /, and /openapi.json lists the API.\n"
@@ -109,7 +108,7 @@ async def _with_body_read(request: Request) -> Request:
         if body:
             raise DriftgateError(f"A {request.method} takes no body.")
         return request
-    # Content-Type is not heeded, since curl labels any file as a form.
+    # Content-Type is ignored, since curl labels any file as a form.
     return _ReadRequest(request, body, await asyncio.to_thread(_parse, body))
 
 

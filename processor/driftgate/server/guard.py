@@ -26,6 +26,19 @@ _FLAGGER = f"{PREFIX}/flagger/"
 _LARGEST_HOOK = 64 << 10
 _HOOK_SECONDS = 10
 
+# IP addresses and names that nobody can register. Any other name could be used for DNS rebinding.
+_SAFE_HOSTS = r"[0-9.]+|\[[0-9a-f:.]+\]|([\w.-]+\.)?localhost|[\w.-]+\.internal"
+_OTHER_SITES = (b"cross-site", b"same-site")
+
+_BEARER = 'Bearer realm="driftgate"'
+_BASIC = 'Basic realm="driftgate: any user name, and a token as the password"'
+_SIGN_IN = "Reload, and give any user name, with a token that has the role read as the password."
+_ROLLOUTS = (f"{PREFIX}/argo/", f"{PREFIX}/flagger/")
+
+_Refuse = Callable[[Request, DriftgateError], Response]
+
+log = logging.getLogger(__name__)
+
 
 class _Metadata(msgspec.Struct):
     token: str
@@ -36,7 +49,7 @@ class _Hook(msgspec.Struct):
 
 
 def role_for(method: str, path: str) -> Role | None:
-    """None for the probes, and for the styles and scripts, which a refusal's page needs too."""
+    """Return the role that a request needs. Health probes and static files need none."""
     if method in ("GET", "HEAD"):
         return None if path in _PROBES or path.startswith("/static/") else "read"
     if path.startswith("/v1/"):
@@ -49,7 +62,7 @@ class Guard:
         self._browsers, self._tokens = BrowserRules(settings), tokens
 
     async def admit(self, scope: Scope, receive: Receive) -> Receive:
-        """Sets the scope's `auth` to a `Grant`, or raises. Returns where to read the body."""
+        """Set the scope's `auth` to a `Grant`, or raise. Return how to read the body."""
         role = role_for(scope["method"], scope["path"])
         if role is None:
             return receive
@@ -67,7 +80,7 @@ class Guard:
 
 
 async def _from_hook(tokens: Tokens, request: Request) -> tuple[Grant, Receive]:
-    """Flagger can send no header, so this much of a stranger's body is read."""
+    """Read the token from a webhook's body, within limits, because Flagger cannot set headers."""
     body = bytearray()
     try:
         async with asyncio.timeout(_HOOK_SECONDS):
@@ -89,19 +102,14 @@ async def _from_hook(tokens: Tokens, request: Request) -> tuple[Grant, Receive]:
     return tokens.for_secret(secret.encode()), again
 
 
-# Addresses, and names that nobody can register. A page can point any other name at this server.
-_NOBODYS = r"[0-9.]+|\[[0-9a-f:.]+\]|([\w.-]+\.)?localhost|[\w.-]+\.internal"
-_OTHER_SITES = (b"cross-site", b"same-site")
-
-
 class BrowserRules:
     def __init__(self, settings: Settings) -> None:
         public = urlsplit(settings.public_url or "")
         self._public_origin = f"{public.scheme}://{public.netloc}".encode()
         own = filter(None, [public.hostname, split_address(settings.http)[0]])
-        names = "|".join([_NOBODYS, *map(re.escape, own)])
+        names = "|".join([_SAFE_HOSTS, *map(re.escape, own)])
         self._is_own_host = re.compile(rf"({names})\.?(:\d+)?".encode(), re.IGNORECASE).fullmatch
-        # A page that borrows this server for its own name has no token, saved or otherwise.
+        # Tokens already stop DNS rebinding, because the attacking page has none.
         self._checks_host = not settings.tokens
         self._allows_anyone = settings.allow_anyone
 
@@ -115,7 +123,7 @@ class BrowserRules:
             )
         origin = headers.get(b"origin")
         if origin is None:
-            # A link may lead here from anywhere. A script or an image would learn the status.
+            # Other sites may link here, but a script or an image could leak the response status.
             is_foreign = (
                 headers.get(b"sec-fetch-site") in _OTHER_SITES
                 and headers.get(b"sec-fetch-dest") != b"document"
@@ -127,25 +135,15 @@ class BrowserRules:
 
 
 def _may_be_a_page(method: str, headers: Mapping[bytes, bytes]) -> bool:
-    """By headers that a script cannot add or remove. Exporters and curl send none of them."""
-    if b"sec-fetch-mode" in headers:  # Sent to a name only over TLS, which has vouched for it.
+    """Detect a browser by headers that scripts cannot change and that exporters never send."""
+    if b"sec-fetch-mode" in headers:  # Browsers send this to a name only if TLS verified it.
         return False
     return b"origin" in headers or (method in ("GET", "HEAD") and b"accept-language" in headers)
 
 
-_BEARER = 'Bearer realm="driftgate"'
-_BASIC = 'Basic realm="driftgate: any user name, and a token as the password"'
-_SIGN_IN = "Reload, and give any user name, with a token that has the role read as the password."
-_ROLLOUTS = (f"{PREFIX}/argo/", f"{PREFIX}/flagger/")
-
-_Refuse = Callable[[Request, DriftgateError], Response]
-
-log = logging.getLogger(__name__)
-
-
 def turn_away(request: Request, error: DriftgateError, refuse_export: _Refuse) -> Response:
     path = request.scope["path"]
-    if path.startswith(_ROLLOUTS):  # Their controllers do not always show why.
+    if path.startswith(_ROLLOUTS):  # Argo and Flagger do not always show the reason.
         log.warning("%.80a was refused: %.300s", path, error)
     if request.method == "GET" and not path.startswith(("/api/", "/metrics")):
         return _page(request, error)

@@ -1,4 +1,4 @@
-"""One loopback port for both OTLP/gRPC and OTLP/HTTP.
+"""Serves one loopback port for both OTLP/gRPC and OTLP/HTTP.
 
 Exporters of both kinds read `OTEL_EXPORTER_OTLP_ENDPOINT`, and many ignore the variable that names
 the protocol. So a connection is passed to whichever listener its first bytes are meant for.
@@ -23,7 +23,7 @@ class _Listener(ThreadingTCPServer):
 
 @contextmanager
 def one_port(grpc_address: str, http_address: str) -> Iterator[str]:
-    """Yields its URL."""
+    """Relay a free port to the two listeners, and yield its URL."""
 
     class Relay(BaseRequestHandler):
         def handle(self) -> None:

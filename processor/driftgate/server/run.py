@@ -1,26 +1,25 @@
-"""Starting and stopping a server."""
+"""Starts and stops a server: its listeners, TLS certificates, workers and memory settings."""
 
 import ctypes
 import gc
 import itertools
 import logging
-import mmap
 import platform
-import re
 import signal
 import socket
 import ssl
 import threading
 import time
 from contextlib import ExitStack, closing
-from pathlib import Path
+from ipaddress import ip_address
 from typing import Self
 
+import grpc
 import uvicorn
 from starlette.types import ASGIApp
 
 from driftgate.clock import Clock
-from driftgate.config import Settings, split_address
+from driftgate.config import Settings, Tls, split_address
 from driftgate.errors import DriftgateError
 from driftgate.ingest.grpc_receiver import grpc_receiver
 from driftgate.ingest.http_receiver import HttpReceiver
@@ -30,15 +29,20 @@ from driftgate.ingest.upkeep import Keeper, Upkeep
 from driftgate.ingest.warm_up import warm_up
 from driftgate.server.app import App, build_api
 from driftgate.server.guard import Guard
-from driftgate.server.listening import Certificates, require_protection
 from driftgate.server.tokens import Tokens
 from driftgate.service.verdicts import Standings
 from driftgate.store.database import Database
+from driftgate.tls import present, read_pem, trust
 
 _RELEASE_EVERY_SECONDS = 5
 _DRAIN_SECONDS = 20
 
 log = logging.getLogger(__name__)
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
+
+_ED25519_KEY = b"MC4CAQAwBQYDK2Vw"  # Every Ed25519 private key starts like this in PEM.
 
 
 class Server:
@@ -57,7 +61,7 @@ class Server:
         tokens = Tokens(settings.tokens) if settings.tokens else None
         tls = Certificates(settings.tls) if settings.tls else None
         with ExitStack() as stack:
-            # Ports first, so that a clash is told at once, and before any store is made.
+            # Bind the ports first, so that a clash is reported before any store is created.
             http_socket = stack.enter_context(_bind(settings.http, "HTTP", "--http"))
             _bind(settings.grpc, "OTLP/gRPC", "--grpc").close()
             database = stack.enter_context(closing(Database(settings.store, create=True)))
@@ -82,7 +86,7 @@ class Server:
             )
             self.app = App(Guard(settings, tokens), HttpReceiver(intake, ingest), api)
             _start_http(self.app, http_socket, tls.http if tls else None, stack)
-            stack.callback(grpc.close)  # So that both listeners drain at the same time.
+            stack.callback(grpc.close)  # Closing early lets both listeners drain together.
 
             self.grpc_address = _with_port(settings.grpc, grpc.port)
             scheme = "https" if tls else "http"
@@ -95,11 +99,10 @@ class Server:
 
 
 def serve(settings: Settings) -> None:
-    """Until SIGTERM or SIGINT."""
+    """Run a server until SIGTERM or SIGINT arrives."""
     tune_allocator()
     with Server(settings, Clock()) as server:
-        release_compiler()
-        gc.freeze()  # What was imported stays, so collections need not go through it.
+        gc.freeze()  # Imported objects live for good, so the collector can skip them.
         stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.set())
@@ -132,7 +135,7 @@ def _with_port(address: str, port: int) -> str:
 
 
 def _bind(address: str, purpose: str, flag: str) -> socket.socket:
-    """Bound but not listening, so that callers are refused until there is an answer for them."""
+    """Bind a socket without listening, so that callers are refused until the server is ready."""
     try:
         family, kind, protocol, _, place = socket.getaddrinfo(
             *split_address(address), type=socket.SOCK_STREAM
@@ -162,7 +165,7 @@ def _start_http(
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        timeout_keep_alive=120,  # Longer than senders keep theirs, or a reused one could break.
+        timeout_keep_alive=120,  # Outlast senders' idle connections, which they may reuse.
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     server = uvicorn.Server(config)
@@ -176,15 +179,8 @@ def _start_http(
         time.sleep(0.005)
 
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
-_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
-_LLVM_MAPPING = re.compile(
-    rb"^(\w+)-(\w+) r-.p .*/libllvmlite\.so$(?s:.*?)^Anonymous: +(\d+) kB", re.MULTILINE
-)
-
-
 def tune_allocator() -> None:
-    """By default each thread hoards freed memory, while each large buffer faults in afresh."""
+    """Make glibc share one heap among threads, and reuse large buffers instead of remapping."""
     if _HAS_GLIBC:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_ARENA_MAX, 1)
@@ -193,18 +189,47 @@ def tune_allocator() -> None:
 
 
 def release_unused() -> None:
-    """Left alone, SQLAlchemy's cycles wait minutes for a collection, and glibc keeps its holes."""
+    """Collect SQLAlchemy's reference cycles, and return freed memory to the operating system."""
     gc.collect()
     if _HAS_GLIBC:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def release_compiler() -> None:
-    """Once the kernels are loaded, LLVM's 60 MB lie unused. If needed, they are read in again."""
-    if _HAS_GLIBC:
-        libc = ctypes.CDLL(None)
-        for *bounds, changed in _LLVM_MAPPING.findall(Path("/proc/self/smaps").read_bytes()):
-            start, end = (int(bound, 16) for bound in bounds)
-            if not int(changed):  # Relocated pages differ from the file's.
-                size = ctypes.c_size_t(end - start)
-                libc.madvise(ctypes.c_void_p(start), size, mmap.MADV_DONTNEED)
+class Certificates:
+    def __init__(self, tls: Tls) -> None:
+        # OpenSSL goes first, since it says what is wrong with a file, and gRPC does not.
+        self.http = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        present(self.http, tls.cert_file, tls.key_file)
+        if tls.client_ca_file:
+            trust(self.http, tls.client_ca_file)
+            self.http.verify_mode = ssl.CERT_REQUIRED
+        key = read_pem(tls.key_file)
+        if _ED25519_KEY in key:  # gRPC would load it, and fail every handshake.
+            raise DriftgateError(f"gRPC cannot use {tls.key_file}: give an RSA or ECDSA key.")
+        self.grpc = grpc.ssl_server_credentials(
+            [(key, read_pem(tls.cert_file))],
+            root_certificates=read_pem(tls.client_ca_file) if tls.client_ca_file else None,
+            require_client_auth=bool(tls.client_ca_file),
+        )
+
+
+def require_protection(settings: Settings) -> None:
+    if settings.tokens or settings.allow_anyone:
+        return
+    for address in (settings.grpc, settings.http):
+        if not _is_loopback(address):
+            raise DriftgateError(
+                f"Refusing to listen on {address} without tokens: anyone who can reach it could "
+                "send spans, read figures and replace baselines. Add `tokens` to the config, or "
+                "say --allow-anyone."
+            )
+
+
+def _is_loopback(address: str) -> bool:
+    """Tell whether all of a name's addresses are loopback, since gRPC listens on them all."""
+    try:
+        found = socket.getaddrinfo(*split_address(address), type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise DriftgateError(f"Cannot listen on {address}: {error.strerror}.") from None
+    hosts = (str(place[0]).removeprefix("::ffff:") for *_, place in found)
+    return all(ip_address(host).is_loopback for host in hosts)

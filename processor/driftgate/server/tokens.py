@@ -1,4 +1,4 @@
-"""From the config's tokens to their secrets, and from a secret to what it allows."""
+"""Loads the secrets of the configured tokens, and looks up what a caller's secret allows."""
 
 import base64
 import os
@@ -32,7 +32,7 @@ class Tokens:
             self._grants[digest] = Grant(name, frozenset(token.roles), projects)
 
     def for_header(self, authorization: bytes) -> Grant:
-        """A bearer token, or basic authentication whose password is one: a browser has no other."""
+        """Accept a bearer token or, for browsers, basic authentication with a token as password."""
         scheme, _, secret = authorization.partition(b" ")
         scheme = scheme.lower()
         if scheme == b"basic":
@@ -73,7 +73,7 @@ def _secret_of(name: str, token: Token) -> str:
 
 
 def _look_up(name: str, token: Token) -> str:
-    """No message repeats `env` or `file`: a template may have put the secret itself there."""
+    """Read a token's secret. Errors never quote `env` or `file`, which may hold it by mistake."""
     if token.token is not None:
         return token.token.get_secret_value()
     if token.env is not None:

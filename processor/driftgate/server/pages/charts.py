@@ -1,4 +1,4 @@
-"""Plotly figures, as plain JSON. A colour names a CSS variable, which the page resolves."""
+"""Builds Plotly figures as plain JSON. A colour names a CSS variable, which the page resolves."""
 
 import html
 import math
@@ -32,7 +32,7 @@ _TICKS: dict[str, Json] = {
 _DATES: Json = {
     "type": "date",
     "showgrid": False,
-    # By milliseconds between ticks. Plotly's own labels have the year, and run into each other.
+    # Formats are chosen by the milliseconds between ticks. Plotly's defaults would overlap.
     "tickformatstops": [
         {"dtickrange": [None, 59_999], "value": "%H:%M:%S\n%b %-d"},
         {"dtickrange": [None, 86_399_999], "value": "%H:%M\n%b %-d"},
@@ -79,7 +79,7 @@ def over_time(
 
 
 def distributions(unit: str, pinned: Sketch | None, current: Sketch | None) -> Json:
-    """Each side's share of its samples, in the same bins."""
+    """Draw the pinned and current samples as histograms with the same bins."""
     sides = {
         colour: np.array([(each.m, each.c) for each in sketch.centroids])
         for colour, sketch in (("--pinned", pinned), ("--current", current))
@@ -149,7 +149,7 @@ def _hints(
 
 
 def _releases(timeline: Timeline, start: datetime, end: datetime) -> tuple[list[Json], list[Json]]:
-    """A line where each version began. A label that would run into a newer one is a dot."""
+    """Mark where each version began. A label that would overlap a newer one becomes a dot."""
     begun = [r for r in timeline.releases if start <= r.first < end and r.version != UNSET]
     marks, labels = [], []
     free = math.inf
@@ -208,9 +208,9 @@ def _across(low: float, high: float, **style: Any) -> Json:
 
 def _range(values: Sequence[float]) -> tuple[float, float]:
     low, high = min(values), max(values)
-    # Wide enough that a steady metric looks steady.
+    # The margin is wide enough that small noise does not look like a change.
     margin = max((high - low) * 0.12, (abs(high) * 0.3 - (high - low)) / 2) or 0.01
-    # Only just under zero, so that a point at zero is drawn whole and no tick is negative.
+    # Stop just below zero, so that a point at zero is drawn whole and no tick is negative.
     return max(low - margin, -(high + margin) / 16) if low >= 0 else low - margin, high + margin
 
 

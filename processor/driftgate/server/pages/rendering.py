@@ -1,4 +1,4 @@
-"""Templates become responses. Every value passes through `_as_text`, and is then escaped."""
+"""Renders the pages' templates with every value escaped, and loads their static files."""
 
 import base64
 import gzip
@@ -27,6 +27,17 @@ from driftgate.server.pages.query import command, project_link
 SAFE_HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
 
 _UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
+
+_STATIC = Path(__file__).parent / "static"
+PLOTLY = "plotly.min.js"
+MEDIA_TYPES = {
+    "pages.css": "text/css",
+    "charts.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+    PLOTLY: "text/javascript",
+}
+# plotly.js adds this style element as it loads, and later an empty one that it fills by script.
+_PLOTLY_STYLE = re.compile(rb'createElement\("style"\);[^`]{0,200}textContent=`([^`]*)`')
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
@@ -68,12 +79,12 @@ def _templates() -> Environment:
 
 
 def _as_text(value: object) -> object:
-    """Invisible characters in a name are spelt out, as on a terminal."""
+    """Spell out the invisible characters in a value, as the terminal output does."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _prose(sentence: str) -> Markup:
-    """A message, with the commands that it quotes set as code."""
+    """Escape a message, and mark up the commands that it quotes as code."""
     first, *rest = printable(sentence).split("`driftgate ")
     marked = Markup.escape(first)
     for piece in rest:
@@ -92,18 +103,6 @@ def _duration(length: int) -> str:
     return wording.counted(length // size, name)
 
 
-_OWN = Path(__file__).parent / "static"
-PLOTLY = "plotly.min.js"
-MEDIA_TYPES = {
-    "pages.css": "text/css",
-    "charts.js": "text/javascript",
-    "icon.svg": "image/svg+xml",
-    PLOTLY: "text/javascript",
-}
-# plotly.js adds this style element as it loads, and later an empty one that it fills by script.
-_PLOTLY_STYLE = re.compile(rb'createElement\("style"\);[^`]{0,200}textContent=`([^`]*)`')
-
-
 @dataclass(frozen=True)
 class Asset:
     gzipped: bytes
@@ -117,7 +116,7 @@ def asset(name: str) -> Asset:
 
 
 def asset_url(name: str) -> str:
-    """It changes with the content, so a browser may keep the file for good."""
+    """Return a URL that changes with the content, so that a browser can cache the file for good."""
     return f"static/{name}?v={asset(name).digest}"
 
 
@@ -136,4 +135,4 @@ def _read(name: str) -> bytes:
     if name == PLOTLY:  # Only this file of the package is used, so it is never imported.
         place = distribution("plotly").locate_file(f"plotly/package_data/{PLOTLY}")
         return Path(str(place)).read_bytes()
-    return (_OWN / name).read_bytes()
+    return (_STATIC / name).read_bytes()

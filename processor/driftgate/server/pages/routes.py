@@ -1,4 +1,4 @@
-"""The pages' routes. Their links are relative, so they work behind a proxy that adds a prefix."""
+"""Defines the pages' routes. Links are relative, so they work behind a proxy with a prefix."""
 
 import gzip
 from collections.abc import Callable, Coroutine
@@ -18,7 +18,7 @@ from driftgate.wording import scope_name
 
 
 class _PageRoute(APIRoute):
-    """A refusal is a page too."""
+    """A route that shows its errors as an HTML page."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
