@@ -46,6 +46,7 @@ def suite(workspace):
     script.chmod(0o755)
 
 
+@pytest.mark.slow
 def test_the_self_contained_workflow_pins_passes_and_fails(runner):
     def run(pin="", ms="100"):
         context = {"inputs.pin": pin}
@@ -62,6 +63,7 @@ def test_the_self_contained_workflow_pins_passes_and_fails(runner):
     assert "\n::error title=driftgate metric latency_p50_ms::" in slower.log
 
 
+@pytest.mark.slow
 def test_the_server_workflow_keeps_parallel_runs_of_one_commit_apart(runner, server):
     def start(run_id, pin="", ms="100"):
         context = {
@@ -125,6 +127,7 @@ def test_actionlint_accepts_the_workflows_and_the_actions_steps():
 
 
 @pytest.mark.parametrize("job", ["drift", "drift-server"])
+@pytest.mark.slow
 def test_a_gitlab_recipe_pins_and_then_reports_drift(runner, server, tmp_path, job):
     copy = tmp_path / "copy"
     shutil.copytree(ROOT / "processor", copy / "processor", ignore=shutil.ignore_patterns("__py*"))

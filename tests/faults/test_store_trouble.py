@@ -56,6 +56,7 @@ def rides_out(server, trouble, cause):
 
 
 @on_linux
+@pytest.mark.slow
 def test_a_full_disk(tmp_path):
     @contextmanager
     def full():
@@ -69,6 +70,7 @@ def test_a_full_disk(tmp_path):
         rides_out(server, full, "disk")
 
 
+@pytest.mark.slow
 def test_a_locked_file(tmp_path):
     @contextmanager
     def locked():
@@ -81,6 +83,7 @@ def test_a_locked_file(tmp_path):
 
 
 @needs_postgres
+@pytest.mark.slow
 def test_a_locked_then_a_stopped_postgresql(tmp_path):
     @contextmanager
     def locked():
