@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from driftgate.baselines.file import read_baseline
@@ -20,10 +22,16 @@ from driftgate.clock import DAY, MINUTE, SECOND, to_datetime
 from driftgate.config import load_settings
 from driftgate.documents.figures import Rates
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
+from driftgate.measure import conventions, quotas
 from driftgate.service.service import Service
-from driftgate.store.schema import HEAD
+from driftgate.store import labels
+from driftgate.store.schema import HEAD, VERSION_TABLE, metadata
+from tests.cli.conftest import cli  # noqa: F401
+from tests.formats import write
+from tests.support.calls import IN_A_RUN, call
 from tests.support.clock import NOON
 from tests.support.postgres import backend, programs  # noqa: F401
+from tests.support.spans import request as export_request
 
 FOLDER = Path(__file__).with_name("0001")
 SHOP = Selection(project="shop", environment="prod")
@@ -56,8 +64,31 @@ def service(database, settings, clock):
     return Service(database, settings, clock, caller_url=settings.public_url)
 
 
-def test_the_present_revision_has_a_fixture():
-    assert FOLDER.with_name(HEAD).is_dir(), "Run `python -m tests.formats.write`, and test it."
+def test_every_released_revision_has_a_fixture():
+    """The last revision may still be amended. It gets its fixture when it is released."""
+    kept_revisions = {int(folder.name) for folder in FOLDER.parent.glob("[0-9]*")}
+    assert kept_revisions >= set(range(1, int(HEAD))), "Run `python -m tests.formats.write`."
+
+
+def test_the_next_fixture_can_be_written(tmp_path):
+    (tmp_path / "config.yaml").write_text(write.CONFIG)
+    write.fill(str(tmp_path / "new.db"), tmp_path, write.requests())
+    assert read_baseline(tmp_path / "baseline.json").metrics["latency_p50_ms"].value == 120
+
+
+def test_the_migrated_tables_are_those_of_the_schema(database):
+    with database.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert context.get_current_revision() == HEAD
+        assert compare_metadata(context, metadata) == []
+
+
+def test_a_command_opens_the_store_with_no_server(store, cli, clock, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("driftgate.cli.source.Clock", lambda: clock)
+    checked = cli("check", *["-p", "shop", "--env", "prod", "--format", "json", "--store"], store)
+    assert checked.code == 1, checked
+    found = {each["metric"]: each for each in checked.json["findings"]}["latency_p50_ms"]
+    assert (found["status"], found["baseline"], found["current"]) == ("drift", 120, 220)
 
 
 def test_the_fixture_holds_every_kind_of_thing(tmp_path):
@@ -179,3 +210,30 @@ def test_waiting_calls_meet_their_copies(ingest, upkeep, service, clock):
     upkeep.run()
     totals = service.figures(SHOP).totals
     assert (totals.spans, totals.llm_calls) == (6 * SPANS + REQUESTS, 6 * REQUESTS)
+
+
+def new_calls():
+    """Calls with the times and tokens of those that wait, and no response id to tell them apart."""
+    calls = [call(NOON - 4 * SECOND, model="house-1", **IN_A_RUN) for _ in range(REQUESTS)]
+    return export_request(calls, "shop", "2", "prod")
+
+
+def test_waiting_calls_are_no_copies_of_later_ones_from_the_same_library(ingest, service):
+    ingest.export(new_calls())
+    assert service.figures(SHOP).totals.llm_calls == 7 * REQUESTS
+
+
+def test_a_library_counts_once_against_the_limit_wherever_its_pattern_moves(
+    ingest, database, monkeypatch
+):
+    def reporters():
+        with database.read() as connection:
+            return {each.reporter for each in labels.in_use(connection, "shop", 0)[1]} - {""}
+
+    added = conventions.SpanPattern(0, {"scope": "a new library"})
+    monkeypatch.setattr(conventions, "ROLES", {"new": added, **conventions.ROLES})
+    monkeypatch.setattr(quotas, "_MAX_REPORTERS", 1)
+    (before,) = reporters()
+    ingest.export(new_calls())
+    assert reporters() == {before}
+    assert before.endswith(" genai-llm")

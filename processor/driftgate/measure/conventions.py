@@ -138,7 +138,7 @@ class JsonFields:
 
 
 @dataclass(frozen=True)
-class Rule:
+class SpanPattern:
     """Gives `flags` to a span whose facts each match a regular expression in full.
 
     The facts are the labels and flags above, and `scope`, `name`, `kind` and `root`. One that a
@@ -189,63 +189,66 @@ _LIVEKIT_TTS = JsonFields(
     },
 )
 
-# The first rule that matches says what a span does. Runs and steps match none, so the tokens that
-# they repeat from their calls are never read.
-ROLES = (
-    Rule(LLM, {"scope": _LIVEKIT, "name": "llm_request"}, _LIVEKIT_LLM),
-    Rule(LLM, {"scope": _LIVEKIT, "realtime": _ANY}, _LIVEKIT_REALTIME),
-    Rule(TTS, {"scope": _LIVEKIT, "name": "tts_request"}, _LIVEKIT_TTS),
-    Rule(STT, {"scope": _LIVEKIT, "name": "user_turn"}),
-    Rule(TOOL, {"scope": _LIVEKIT, "name": "function_tool"}),
-    Rule(0, {"scope": _LIVEKIT}),
-    Rule(
+# The first pattern that matches says what a span does. Runs and steps get no flags, so the tokens
+# that they repeat from their calls are never read. Stored labels hold these names: add patterns
+# anywhere, but rename one only with a migration.
+ROLES = {
+    "livekit-llm": SpanPattern(LLM, {"scope": _LIVEKIT, "name": "llm_request"}, _LIVEKIT_LLM),
+    "livekit-realtime": SpanPattern(LLM, {"scope": _LIVEKIT, "realtime": _ANY}, _LIVEKIT_REALTIME),
+    "livekit-tts": SpanPattern(TTS, {"scope": _LIVEKIT, "name": "tts_request"}, _LIVEKIT_TTS),
+    "livekit-stt": SpanPattern(STT, {"scope": _LIVEKIT, "name": "user_turn"}),
+    "livekit-tool": SpanPattern(TOOL, {"scope": _LIVEKIT, "name": "function_tool"}),
+    "livekit-other": SpanPattern(0, {"scope": _LIVEKIT}),
+    "pipecat-anthropic": SpanPattern(
         LLM,
         {"scope": _PIPECAT, "operation": "chat", "provider": "(?i)anthropic"},
         input_excludes_cache=True,
     ),
-    Rule(LLM, {"scope": _PIPECAT, "name": "llm_response"}),
-    Rule(LLM, {"name": r"ai\.\w+\.do(Generate|Stream|Embed)( .*)?"}),
-    Rule(
+    "pipecat-llm": SpanPattern(LLM, {"scope": _PIPECAT, "name": "llm_response"}),
+    "vercel-llm": SpanPattern(LLM, {"name": r"ai\.\w+\.do(Generate|Stream|Embed)( .*)?"}),
+    "openinference-json-model": SpanPattern(
         LLM,
         {"role": "LLM|EMBEDDING", "request_model": _NONE, "response_model": _NONE},
         JsonFields({"request_model": "model"}),
     ),
-    Rule(LLM, {"role": "LLM|EMBEDDING"}),
-    Rule(TOOL, {"role": "TOOL|tool"}),
-    Rule(0, {"role": "CHAIN|AGENT|workflow|agent"}),
-    Rule(LLM, {"operation": "chat|generate_content|(text_)?completion|embeddings?"}),
-    Rule(STT, {"operation": "stt"}),
-    Rule(TTS, {"operation": "tts"}),
-    Rule(TOOL, {"operation": "execute_tool|", "tool": _ANY}),
-    Rule(TOOL, {"operation": "execute_tool"}),
-    Rule(0, {"name": r"ai\..*"}),
+    "openinference-llm": SpanPattern(LLM, {"role": "LLM|EMBEDDING"}),
+    "tool-role": SpanPattern(TOOL, {"role": "TOOL|tool"}),
+    "run-role": SpanPattern(0, {"role": "CHAIN|AGENT|workflow|agent"}),
+    "genai-llm": SpanPattern(
+        LLM, {"operation": "chat|generate_content|(text_)?completion|embeddings?"}
+    ),
+    "genai-stt": SpanPattern(STT, {"operation": "stt"}),
+    "genai-tts": SpanPattern(TTS, {"operation": "tts"}),
+    "genai-named-tool": SpanPattern(TOOL, {"operation": "execute_tool|", "tool": _ANY}),
+    "genai-tool": SpanPattern(TOOL, {"operation": "execute_tool"}),
+    "vercel-other": SpanPattern(0, {"name": r"ai\..*"}),
     # The GenAI conventions, from before they had an operation name.
-    Rule(
+    "genai-early-llm": SpanPattern(
         LLM,
         {"operation": _NONE, "request_model": _ANY, "agent": _NONE, "kind": "client|internal"},
         is_guess=True,
     ),
-)
+}
 
 # Which LLM calls are not expected to report output tokens.
 EMBEDDINGS = (
-    Rule(EMBEDDING, {"role": "EMBEDDING"}),
-    Rule(EMBEDDING, {"operation": "embeddings?"}),
-    Rule(EMBEDDING, {"name": "(?i).*embed.*"}),
-    Rule(EMBEDDING, {"request_model": "(?i).*embed.*"}),
+    SpanPattern(EMBEDDING, {"role": "EMBEDDING"}),
+    SpanPattern(EMBEDDING, {"operation": "embeddings?"}),
+    SpanPattern(EMBEDDING, {"name": "(?i).*embed.*"}),
+    SpanPattern(EMBEDDING, {"request_model": "(?i).*embed.*"}),
 )
 
-# The first rule that matches says whether a span is a request.
+# The first pattern that matches says whether a span is a request.
 REQUESTS = (
-    Rule(
+    SpanPattern(
         REQUEST | TURN,
         {"scope": _LIVEKIT, "name": "agent_turn", "user_turn": _ANY, "follow_up": _NONE},
     ),
-    Rule(REQUEST | TURN, {"scope": _PIPECAT, "name": "turn"}),
-    Rule(0, {"scope": f"{_LIVEKIT}|{_PIPECAT}"}),
-    Rule(0, {"probe": _ANY}),
-    Rule(REQUEST, {"root": _ANY}),
-    Rule(REQUEST, {"kind": "server|consumer"}),
+    SpanPattern(REQUEST | TURN, {"scope": _PIPECAT, "name": "turn"}),
+    SpanPattern(0, {"scope": f"{_LIVEKIT}|{_PIPECAT}"}),
+    SpanPattern(0, {"probe": _ANY}),
+    SpanPattern(REQUEST, {"root": _ANY}),
+    SpanPattern(REQUEST, {"kind": "server|consumer"}),
 )
 
 TRUSTED_SCOPES = (r"com\.anthropic\.sdk\..*", r"opentelemetry\.instrumentation\.genai\..*")

@@ -10,7 +10,7 @@ from driftgate.clock import to_datetime
 from driftgate.documents.figures import OVERFLOW, UNSET
 from driftgate.gate.metrics import user_defined
 from driftgate.measure import conventions
-from driftgate.measure.conventions import JsonFields, Rule
+from driftgate.measure.conventions import JsonFields, SpanPattern
 from driftgate.measure.labels import GUESSED, Detail, Label, Stream, stable_id
 from driftgate.measure.prices import Pricing, plain_name, undated
 from driftgate.measure.quotas import Quotas, shortened
@@ -25,12 +25,12 @@ LABEL, SALT, FLAGS, INPUT_EXCLUDES_CACHE, REFUSED, CUSTOM_LABELS = range(6)
 
 UNKNOWN = "unknown"
 FORBIDDEN = "forbidden_project"
-_NO_RULE = Rule(0, {})
+_NO_ROLE = SpanPattern(0, {})
 _MAX_ALIKE = 10_000
 _NAME_PATTERNS = [
-    re.compile(rule.when["name"], re.S)
-    for rule in (*conventions.ROLES, *conventions.EMBEDDINGS, *conventions.REQUESTS)
-    if "name" in rule.when
+    re.compile(pattern.when["name"], re.S)
+    for pattern in (*conventions.ROLES.values(), *conventions.EMBEDDINGS, *conventions.REQUESTS)
+    if "name" in pattern.when
 ]
 
 
@@ -52,11 +52,13 @@ class Plan:
     """Its operation and tool: all that it keeps of the spans' name."""
 
 
-def _first_match(rules: Iterable[Rule], facts: Facts) -> tuple[int, Rule]:
-    for number, rule in enumerate(rules):
-        if all(re.fullmatch(want, facts.get(fact, ""), re.S) for fact, want in rule.when.items()):
-            return number, rule
-    return -1, _NO_RULE
+def _matches(pattern: SpanPattern, facts: Facts) -> bool:
+    return all(re.fullmatch(want, facts.get(fact, ""), re.S) for fact, want in pattern.when.items())
+
+
+def _flags(patterns: Iterable[SpanPattern], facts: Facts) -> int:
+    """The flags of the first pattern that matches, or 0."""
+    return next((pattern.flags for pattern in patterns if _matches(pattern, facts)), 0)
 
 
 def _operation(facts: Facts, flags: int) -> str:
@@ -114,13 +116,14 @@ class Planner:
             environment = stream.environment if refusal == "versions" else UNSET
             return self._refused((project, environment), salt, f"too_many_{refusal}")
 
-        rule_number, role = _first_match(conventions.ROLES, facts)
+        matching = (each for each in conventions.ROLES.items() if _matches(each[1], facts))
+        role_name, role = next(matching, ("", _NO_ROLE))
         flags = role.flags
         if flags & LLM:
-            flags |= _first_match(conventions.EMBEDDINGS, facts)[1].flags
+            flags |= _flags(conventions.EMBEDDINGS, facts)
         if not self._is_probe(facts["name"]):
-            flags |= _first_match(conventions.REQUESTS, facts)[1].flags
-        label = Label(stream, self._detail(stream.project, facts, flags, rule_number, at))
+            flags |= _flags(conventions.REQUESTS, facts)
+        label = Label(stream, self._detail(stream.project, facts, flags, role_name, at))
         custom = [
             Label(stream, Detail(metric=user_defined(name, metric.definition).measure))
             if metric.span in (None, facts["name"])
@@ -163,7 +166,7 @@ class Planner:
         admitted = self._quotas.name
         return admitted(project, "operation", operation), admitted(project, "tool", tool)
 
-    def _detail(self, project: str, facts: Facts, flags: int, rule: int, at: int) -> Detail:
+    def _detail(self, project: str, facts: Facts, flags: int, role: str, at: int) -> Detail:
         def admitted(kind: str, name: str) -> str:
             return self._quotas.name(project, kind, name)
 
@@ -183,8 +186,8 @@ class Planner:
         return Detail(
             operation,
             model=admitted("model", undated(asked)),
-            reporter=admitted("reporter", f"{facts['scope']} {rule}"),
+            reporter=admitted("reporter", f"{facts['scope']} {role}"),
             served_model=admitted("served_model", plain_name(served)),
-            trust=GUESSED if conventions.ROLES[rule].is_guess else _trust(facts["scope"]),
+            trust=GUESSED if conventions.ROLES[role].is_guess else _trust(facts["scope"]),
             rates=rates,
         )

@@ -1,9 +1,11 @@
 """The rows that spans become. The journal stores them as they are: see docs/formats.md."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from driftgate.errors import UnavailableError
 from driftgate.kernels.compiling import Array
 
 # A row's flags.
@@ -58,6 +60,37 @@ CALL_SAMPLE = np.dtype(
         ("trace_id", "<u4"),
     ]
 )
+
+
+class Layouts:
+    """Every layout in which one kind of record has been stored, oldest first, numbered from 1.
+
+    To add a field, keep the old dtype in the list and append the new one. Older records get 0 for
+    that field, or its value in `fill`.
+    """
+
+    def __init__(self, *dtypes: np.dtype[np.void], fill: Mapping[str, float] | None = None) -> None:
+        self._dtypes, self._fill = dtypes, fill or {}
+        self.current = len(dtypes)
+
+    def widen(self, blob: bytes, layout: int) -> bytes:
+        """Converts records that were stored in `layout` to the current one."""
+        if layout == self.current:
+            return blob
+        if layout > self.current:
+            raise UnavailableError("The store holds data from a newer driftgate. Upgrade this one.")
+        old = np.frombuffer(blob, self._dtypes[layout - 1])
+        new = np.zeros(len(old), self._dtypes[-1])
+        for name, value in self._fill.items():
+            new[name] = value
+        for name in old.dtype.names or ():
+            # A field that is an array, such as `usage`, may have grown at its end.
+            new[name][tuple(map(slice, old[name].shape))] = old[name]
+        return new.tobytes()
+
+
+SAMPLE_LAYOUTS = Layouts(SAMPLE)
+CALL_LAYOUTS = Layouts(CALL_SAMPLE)
 
 
 @dataclass(frozen=True)

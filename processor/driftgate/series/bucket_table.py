@@ -21,6 +21,7 @@ from sqlalchemy import (
 from driftgate.clock import SECOND
 from driftgate.measure.labels import Stream
 from driftgate.series.buckets import TOP, Bucket, Marks, cover
+from driftgate.series.cells import CELL_LAYOUTS
 from driftgate.store.appender import execute_many, upsert
 from driftgate.store.database import Database, in_chunks
 from driftgate.store.labels import STREAM_COLUMNS
@@ -102,8 +103,9 @@ class Buckets:
         """Give these buckets their content."""
         by_id = {bucket.id: bucket for bucket in wanted if bucket.content is None}
         for chunk in in_chunks(list(by_id)):
-            for bucket, cells, centroids in self._connection.execute(_CONTENTS, {"ids": chunk}):
-                by_id[bucket].content = cells, centroids
+            found = self._connection.execute(_CONTENTS, {"ids": chunk})
+            for bucket, cells, centroids, layout in found:
+                by_id[bucket].content = CELL_LAYOUTS.widen(cells, layout), centroids
 
     def add_roots(self, new: Sequence[Bucket]) -> None:
         """Those without an id get one. The caller's write lock makes that safe."""
@@ -117,11 +119,11 @@ class Buckets:
             bucket.id = bucket.id or number
             place = bucket.id, ROOT, bucket.stream.id, bucket.rolls_up_at()
             rows.append((*place, bucket.level, bucket.start, bucket.end, *bucket.extent))
-            contents.append((bucket.id, *bucket.content))
+            contents.append((bucket.id, *bucket.content, CELL_LAYOUTS.current))
         execute_many(
             self._connection, insert(buckets), ("id", "parent", "stream", "due", *_FIELDS), rows
         )
-        execute_many(self._connection, insert(sketches), ("bucket", "cells", "centroids"), contents)
+        execute_many(self._connection, insert(sketches), sketches.c.keys(), contents)
 
     def set_parents(self, moves: Sequence[tuple[Bucket, Bucket | None]]) -> None:
         changes = [

@@ -13,7 +13,7 @@ from fastdigest import TDigest
 
 from driftgate.kernels.compiling import Array, inlined, kernel
 from driftgate.kernels.grouping import distinct
-from driftgate.measure.rows import MANY
+from driftgate.measure.rows import MANY, Layouts
 from driftgate.series.measures import Measure
 
 MAX_CENTROIDS = 500
@@ -31,6 +31,7 @@ CELL = np.dtype(
         ("squares", "<f8"),
     ]
 )
+CELL_LAYOUTS = Layouts(CELL)
 
 
 @dataclass(frozen=True)

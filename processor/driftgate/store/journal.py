@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select
 from driftgate.clock import MINUTE, SECOND
 from driftgate.kernels.compiling import Array, kernel
 from driftgate.kernels.hashing import mix
-from driftgate.measure.rows import MANY, SAMPLE, WORK, Rows
+from driftgate.measure.rows import CALL_LAYOUTS, MANY, SAMPLE, SAMPLE_LAYOUTS, WORK, Rows
 from driftgate.store.appender import Appender
 from driftgate.store.schema import fingerprints, journal
 
@@ -23,12 +23,14 @@ _WAITING = 0
 _MOST_ENTRIES = 10_000
 # SQLite goes through a blob again to delete it, so do that while it is cached.
 _PIECE_BYTES = 1 << 20
+_SLOTS = 256  # How many pairs of label and second `condense` follows at once.
 
 _SIZE = func.length(journal.c.samples) + func.length(journal.c.calls)
 _SIZE += func.length(journal.c.absorbed)
-_ROWS = select(journal.c.samples, journal.c.calls).order_by(journal.c.id)
+_LAYOUTS = {"samples_layout": SAMPLE_LAYOUTS.current, "calls_layout": CALL_LAYOUTS.current}
+_ROWS = select(*journal.c["samples", "calls", *_LAYOUTS]).order_by(journal.c.id)
 _IN_PIECE = journal.c.id.in_(bindparam("ids", expanding=True))
-_PIECE = _ROWS.add_columns(journal.c.absorbed).where(_IN_PIECE)
+_PIECE = _ROWS.add_columns(journal.c.absorbed, journal.c.id).where(_IN_PIECE)
 _DROP_PIECE = delete(journal).where(_IN_PIECE)
 
 
@@ -55,7 +57,7 @@ def append(appender: Appender, parts: Sequence[Rows], now: int) -> int:
     calls = b"".join([rows.calls.view(np.uint8).data for rows in parts])
     if len(samples) or calls:
         blobs = {"samples": samples.tobytes(), "calls": calls, "absorbed": absorbed.tobytes()}
-        appender.insert(journal, received=now, **blobs)
+        appender.insert(journal, received=now, **blobs, **_LAYOUTS)
     return samples.nbytes + len(calls) + absorbed.nbytes
 
 
@@ -68,8 +70,8 @@ def backlog(connection: Connection) -> Backlog:
 def read(connection: Connection) -> Rows:
     samples, calls = bytearray(), bytearray()
     for entry in connection.execute(_ROWS):
-        samples += entry.samples
-        calls += entry.calls
+        samples += SAMPLE_LAYOUTS.widen(entry.samples, entry.samples_layout)
+        calls += CALL_LAYOUTS.widen(entry.calls, entry.calls_layout)
     return Rows.decode(samples, calls)
 
 
@@ -88,9 +90,7 @@ def claim(connection: Connection, size: int) -> Claim | None:
             break
         pieces.setdefault(taken // _PIECE_BYTES, []).append(entry)
         latest = max(latest, received)
-        if entry == _WAITING:
-            waiting_size = entry_size
-        else:
+        if entry != _WAITING:
             taken += max(entry_size, size // _MOST_ENTRIES + 1)
     if not pieces:
         return None
@@ -98,9 +98,11 @@ def claim(connection: Connection, size: int) -> Claim | None:
     samples, calls, packed = bytearray(), bytearray(), bytearray()
     for ids in pieces.values():
         for found in connection.execute(_PIECE, {"ids": ids}):
-            samples += found.samples
-            calls += found.calls
+            samples += SAMPLE_LAYOUTS.widen(found.samples, found.samples_layout)
+            calls += CALL_LAYOUTS.widen(found.calls, found.calls_layout)
             packed += found.absorbed
+            if found.id == _WAITING:  # It comes first, and its fingerprints are already kept.
+                waiting_size = len(calls)
         connection.execute(_DROP_PIECE, {"ids": ids})
     rows = Rows.decode(samples, calls)
     arrived = Rows(rows.samples, rows.calls[waiting_size // rows.calls.itemsize :])
@@ -114,7 +116,7 @@ def claim(connection: Connection, size: int) -> Claim | None:
 
 def put_back(connection: Connection, claimed: Claim, waiting: Array) -> None:
     if len(waiting):
-        blobs = {"samples": b"", "calls": waiting.tobytes(), "absorbed": b""}
+        blobs = {"samples": b"", "calls": waiting.tobytes(), "absorbed": b"", **_LAYOUTS}
         connection.execute(insert(journal), {"id": _WAITING, "received": claimed.received, **blobs})
 
 
@@ -143,9 +145,6 @@ def unfolded_fingerprints(connection: Connection) -> Array:
 
 def expire(connection: Connection, now: int) -> None:
     connection.execute(delete(fingerprints).where(fingerprints.c.received < now - REMEMBERED_FOR))
-
-
-_SLOTS = 256
 
 
 def condense(parts: Sequence[Array]) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from driftgate.store.schema import labels, streams
 STREAM_COLUMNS = (streams.c.project, streams.c.environment, streams.c.version)
 
 _MAX_CACHED = 50_000
-_cache: dict[int, Label] = {}  # An id is a hash of its label, so an entry holds for any store.
+_cache: dict[int, Label] = {}  # An id means the same label in every store.
 # Every version repeats the same details, and they share one object.
 _decode = lru_cache(maxsize=4096)(msgspec.json.Decoder(Detail).decode)
 

@@ -13,7 +13,7 @@ from sqlalchemy import (
     text,
 )
 
-HEAD = "0001"
+HEAD = "0002"
 VERSION_TABLE = "driftgate_version"
 
 # Only a key of type INTEGER is SQLite's row id. It has 64 bits there.
@@ -30,6 +30,8 @@ journal = Table(
     Column("samples", LargeBinary, nullable=False),
     Column("calls", LargeBinary, nullable=False),
     Column("absorbed", LargeBinary, nullable=False),
+    Column("samples_layout", Integer, nullable=False, server_default="1"),
+    Column("calls_layout", Integer, nullable=False, server_default="1"),
 )
 
 receipts = Table(
@@ -95,6 +97,7 @@ sketches = Table(
     Column("bucket", _Key, primary_key=True, autoincrement=False),
     Column("cells", LargeBinary, nullable=False),
     Column("centroids", LargeBinary, nullable=False),
+    Column("cells_layout", Integer, nullable=False, server_default="1"),
 )
 
 marks = Table(

@@ -1,0 +1,53 @@
+"""Records the layout of each blob, and names the patterns that labels knew by position."""
+
+import msgspec
+import sqlalchemy as sa
+from alembic import op
+
+from driftgate.measure.quotas import shortened
+
+revision = "0002"
+down_revision = "0001"
+
+# The patterns that matched calls, by their position in the first release's list.
+_PATTERN_NAMES = {
+    "0": "livekit-llm",
+    "1": "livekit-realtime",
+    "2": "livekit-tts",
+    "3": "livekit-stt",
+    "6": "pipecat-anthropic",
+    "7": "pipecat-llm",
+    "8": "vercel-llm",
+    "9": "openinference-json-model",
+    "10": "openinference-llm",
+    "13": "genai-llm",
+    "14": "genai-stt",
+    "15": "genai-tts",
+    "19": "genai-early-llm",
+}
+
+
+def upgrade() -> None:
+    # Both databases add a column with a constant default without touching the rows.
+    for table, blob in (("journal", "samples"), ("journal", "calls"), ("sketches", "cells")):
+        layout = sa.Column(f"{blob}_layout", sa.Integer, nullable=False, server_default="1")
+        op.add_column(table, layout)
+    _name_reporters()
+
+
+def _name_reporters() -> None:
+    """Makes one instrumentation one reporter, before and after the upgrade.
+
+    Otherwise a waiting call could be taken for a copy of a new one, and each instrumentation would
+    count twice against the limit. Labels keep their ids, because rows and cells refer to them.
+    """
+    connection, renamed = op.get_bind(), []
+    of_calls = sa.text("SELECT id, detail FROM labels WHERE detail LIKE '%reporter%'")
+    for label, text in connection.execute(of_calls).all():
+        detail = msgspec.json.decode(text)
+        scope, _, position = detail.get("reporter", "").rpartition(" ")
+        if position in _PATTERN_NAMES:
+            detail["reporter"] = shortened(f"{scope} {_PATTERN_NAMES[position]}")
+            renamed.append({"id": label, "detail": msgspec.json.encode(detail).decode()})
+    if renamed:
+        connection.execute(sa.text("UPDATE labels SET detail = :detail WHERE id = :id"), renamed)
