@@ -27,12 +27,11 @@ from driftgate.config import Settings
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import DriftgateError, NotPinnedError
-from driftgate.ingest.pipeline import Ingest
-from driftgate.ingest.upkeep import Upkeep
 from driftgate.service.service import Service
 from driftgate.store.database import Database
 from tests.support.calls import FIRST_TOKEN, call
 from tests.support.clock import NOON, FakeClock
+from tests.support.ingest import Ingest, Upkeep
 from tests.support.spans import request, span
 
 RISES = (10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 100, 125, 150, 200, 300, 500)

@@ -11,12 +11,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Sp
 from benchmarks.timing import require_count
 from driftgate.config import Settings
 from driftgate.documents.requests import Selection, SnapshotOptions
-from driftgate.ingest.pipeline import Ingest
-from driftgate.ingest.upkeep import Upkeep
 from driftgate.service.service import Service
 from driftgate.store.database import Database
 from tests.support.calls import FIRST_TOKEN, call
 from tests.support.clock import FakeClock
+from tests.support.ingest import Ingest, Upkeep
 from tests.support.spans import key_values, span
 
 SPANS_PER_TRACE = 4

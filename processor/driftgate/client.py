@@ -16,7 +16,7 @@ from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
 from driftgate.documents.calibration import Calibration
 from driftgate.documents.cases import Suite, validate_scores
 from driftgate.documents.figures import Figures, Project
-from driftgate.documents.loading import SAVED_RECORDS, Outcome
+from driftgate.documents.loading import SAVED_RECORDS, LoadedRecord
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.documents.result import VERDICTS, CheckResult, Problem
 from driftgate.errors import (
@@ -195,7 +195,7 @@ class Client:
         query = {"project": project, "environment": environment}
         return self._call("DELETE", "baselines", Deleted, query)
 
-    def load(self, records: Sequence[bytes]) -> list[Outcome]:
+    def load(self, records: Sequence[bytes]) -> list[LoadedRecord]:
         """Send saved protobuf requests. Each counts once, however often it is sent."""
         send = partial(
             self._request,
@@ -212,7 +212,7 @@ class Client:
             response = send()
         if not response.is_success:
             raise _error_for(response)(_said(response, self._decode(response, _OtlpStatus).message))
-        outcomes = self._decode(response, list[Outcome])
+        outcomes = self._decode(response, list[LoadedRecord])
         if len(outcomes) != len(records):
             raise self._foreign(response)
         return outcomes

@@ -11,9 +11,9 @@ from driftgate.config import Settings
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.documents.source import describe_source
 from driftgate.errors import DriftgateError
-from driftgate.ingest.pipeline import Ingest
 from driftgate.service.verdicts import AT_ONCE
 from tests.access.tokens import bearer, secret
+from tests.support.ingest import Ingest
 from tests.support.postgres import backend  # noqa: F401
 from tests.support.spans import request, span
 

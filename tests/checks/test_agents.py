@@ -6,10 +6,10 @@ import pytest
 from driftgate.baselines.validation import decode_baseline
 from driftgate.clock import SECOND
 from driftgate.config import Settings
-from driftgate.ingest.pipeline import Ingest
 from driftgate.report.check import print_check
 from driftgate.report.figures import print_figures
 from tests.support.calls import FIRST_TOKEN, IN_A_RUN, call
+from tests.support.ingest import Ingest
 from tests.support.printing import text
 from tests.support.spans import request, span
 

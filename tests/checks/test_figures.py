@@ -7,13 +7,12 @@ from tdigest import TDigest
 
 from driftgate.clock import HOUR, MINUTE
 from driftgate.config import Settings
-from driftgate.ingest.pipeline import Ingest
-from driftgate.ingest.upkeep import Upkeep
 from driftgate.series.reading import Reader
 from driftgate.service.service import Service
 from driftgate.store.database import Database
 from tests.checks.conftest import Shop
 from tests.support.clock import NOON, FakeClock
+from tests.support.ingest import Ingest, Upkeep
 from tests.support.spans import request, span
 
 PERCENTILES = (50, 95, 99)

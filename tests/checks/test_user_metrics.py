@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from driftgate.clock import SECOND
 from driftgate.config import Settings
 from driftgate.errors import DriftgateError
-from driftgate.ingest.pipeline import Ingest
+from tests.support.ingest import Ingest
 from tests.support.spans import request, span
 
 REWARD = {"span": "judge", "attribute": "app.reward", "statistic": "mean", "worse": "lower"}

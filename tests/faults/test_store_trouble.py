@@ -127,7 +127,7 @@ import os, signal, sys
 from driftgate.clock import Clock
 from driftgate.config import Settings
 from driftgate.errors import UnavailableError
-from driftgate.service.upkeep import Upkeep
+from driftgate.ingest.upkeep import Upkeep
 from driftgate.store import journal
 from driftgate.store.database import Database
 

@@ -16,13 +16,12 @@ from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.config import load_settings
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.grant import Grant
-from driftgate.ingest.pipeline import Ingest
-from driftgate.ingest.upkeep import Upkeep
 from driftgate.service.service import Service
 from driftgate.store.database import Database
 from driftgate.store.schema import HEAD
 from tests.support.calls import IN_A_RUN, call
 from tests.support.clock import NOON, FakeClock
+from tests.support.ingest import Ingest, Upkeep
 from tests.support.postgres import programs, running_postgres
 from tests.support.spans import request, span
 

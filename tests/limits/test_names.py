@@ -10,9 +10,9 @@ from driftgate.config import Settings
 from driftgate.documents.figures import MAX_NAME_LENGTH, OVERFLOW
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import DriftgateError
-from driftgate.ingest.pipeline import Ingest
 from driftgate.measure import plans
 from tests.support.calls import IN_A_RUN, call
+from tests.support.ingest import Ingest
 from tests.support.postgres import backend  # noqa: F401
 from tests.support.spans import request, span
 from tests.support.traffic import release  # noqa: F401

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from driftgate.clock import SECOND
-from driftgate.ingest.pipeline import Ingest
 from driftgate.measure.rows import Rows
 from driftgate.series.fold import Unfolded
 from driftgate.store.journal import condense
+from tests.support.ingest import Ingest
 from tests.support.reading import span_count
 from tests.support.spans import request, span
 

@@ -10,10 +10,9 @@ from driftgate.clock import HOUR, MINUTE, SECOND
 from driftgate.documents.figures import MAX_NAME_LENGTH
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import DriftgateError
-from driftgate.ingest.pipeline import Ingest
-from driftgate.ingest.upkeep import Upkeep
 from driftgate.store.schema import metadata
 from tests.support.calls import call
+from tests.support.ingest import Ingest, Upkeep
 from tests.support.spans import request, span
 
 SHOP = Selection(project="shop")

@@ -5,7 +5,7 @@ import pytest
 from driftgate.clock import DAY, MINUTE, SECOND
 from driftgate.documents.requests import Selection
 from driftgate.errors import UnavailableError
-from driftgate.ingest.pipeline import Ingest
+from tests.support.ingest import Ingest
 from tests.support.reading import measured, span_count
 from tests.support.spans import request, span
 

@@ -11,10 +11,10 @@ from sqlalchemy import select
 
 from driftgate.clock import HOUR, SECOND
 from driftgate.errors import DriftgateError
-from driftgate.ingest.pipeline import Ingest
 from driftgate.store.database import Database
 from driftgate.store.schema import journal
 from tests.cli.conftest import cli  # noqa: F401
+from tests.support.ingest import Ingest
 from tests.support.postgres import PASSWORD, needs_postgres
 from tests.support.processes import free_addresses
 from tests.support.reading import span_count

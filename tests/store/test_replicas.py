@@ -11,8 +11,6 @@ import pytest
 from driftgate.clock import DAY, MINUTE, SECOND
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import UnavailableError
-from driftgate.ingest.pipeline import Ingest
-from driftgate.ingest.upkeep import Upkeep
 from driftgate.series.bucket_table import mark_end
 from driftgate.service.service import Service
 from driftgate.store import journal
@@ -21,6 +19,7 @@ from driftgate.store.database import Database
 from driftgate.store.schema import HEAD, VERSION_TABLE
 from tests.support.calls import IN_A_RUN, call
 from tests.support.clock import FakeClock
+from tests.support.ingest import Ingest, Upkeep
 from tests.support.postgres import needs_postgres
 from tests.support.reading import measured, span_count
 from tests.support.spans import request, span

@@ -5,12 +5,11 @@ from contextlib import closing
 import pytest
 
 from driftgate.config import Settings
-from driftgate.ingest.pipeline import Ingest
-from driftgate.ingest.upkeep import Upkeep
 from driftgate.server.run import Server
 from driftgate.service.service import Service
 from driftgate.store.database import Database
 from tests.support.clock import FakeClock
+from tests.support.ingest import Ingest, Upkeep
 from tests.support.postgres import running_postgres
 
 

@@ -128,7 +128,7 @@ class SourceFlags:
     def open_for_loading(self) -> Iterator[Load]:
         url, store = self._choose()
         if store:
-            from driftgate.ingest.local import loading_into
+            from driftgate.ingest.saved import loading_into
             from driftgate.store.database import Database
 
             settings = settings_from(self.config, store=store)

@@ -10,7 +10,7 @@ MAX_RECORDS = 10_000
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LoadedRecord:
     """What became of one record. No span is in two of the counts."""
 
     accepted: int
@@ -19,7 +19,7 @@ class Outcome:
     error: str | None = None
 
 
-Load = Callable[[Sequence[bytes]], list[Outcome]]
+Load = Callable[[Sequence[bytes]], list[LoadedRecord]]
 
 
 @dataclass(frozen=True)

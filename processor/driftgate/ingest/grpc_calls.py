@@ -14,7 +14,7 @@ from grpc import StatusCode
 
 from driftgate.errors import DriftgateError, MalformedError, OverloadedError
 from driftgate.grant import Grant
-from driftgate.ingest.intake import Export, Intake, Outcome
+from driftgate.ingest.intake import Answer, Export, Intake
 from driftgate.ingest.replies import RETRY_INFO, Refusal, response_to
 from driftgate.otlp.compression import MAX_REQUEST_BYTES, inflate
 
@@ -133,7 +133,7 @@ class GrpcReceiver(ABC, Generic[Call]):
             if time.monotonic() - since >= STALLED_SECONDS:
                 self._cancel(call)
 
-    def _answer(self, call: Call, outcome: Outcome) -> None:
+    def _answer(self, call: Call, outcome: Answer) -> None:
         if isinstance(outcome, Exception):
             refusal = Refusal.of(outcome)
             self._intake.counts.add_refusal(refusal.http_status)

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from driftgate.documents.loading import MAX_RECORDS, SAVED_RECORDS
 from driftgate.errors import DriftgateError, MalformedError, OverloadedError, UnavailableError
-from driftgate.ingest.intake import MAX_QUEUED_BYTES, Export, Intake, Outcome
+from driftgate.ingest.intake import MAX_QUEUED_BYTES, Answer, Export, Intake
 from driftgate.ingest.pipeline import Ingest, Receipt
 from driftgate.ingest.replies import RETRY_SECONDS, Refusal, response_to
 from driftgate.ingest.saved import commit_saved
@@ -93,9 +93,9 @@ class HttpReceiver:
                 return await asyncio.to_thread(lambda: self._load(decode(body), projects))
 
         loop = asyncio.get_running_loop()
-        answered: asyncio.Future[Outcome] = loop.create_future()
+        answered: asyncio.Future[Answer] = loop.create_future()
 
-        def answer(outcome: Outcome) -> None:
+        def answer(outcome: Answer) -> None:
             with suppress(RuntimeError):  # The loop has closed, and so has the connection.
                 loop.call_soon_threadsafe(_settle, answered, outcome)
 
@@ -127,7 +127,7 @@ def _decode(encoding: str, media_type: str, body: bytes) -> bytes:
     return json_to_protobuf(body) if media_type == JSON else body
 
 
-def _settle(answered: asyncio.Future[Outcome], outcome: Outcome) -> None:
+def _settle(answered: asyncio.Future[Answer], outcome: Answer) -> None:
     if not answered.cancelled():
         answered.set_result(outcome)
 

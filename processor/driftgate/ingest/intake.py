@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from driftgate.errors import OverloadedError, UnavailableError
 from driftgate.ingest.pipeline import Ingest, Receipt
-from driftgate.ingest.upkeep import Keeper
+from driftgate.ingest.upkeep import UpkeepThread
 from driftgate.measure.extract import REASONS
 from driftgate.measure.measurer import Batch
 from driftgate.measure.plans import FORBIDDEN
@@ -44,13 +44,13 @@ MAX_QUEUED_BYTES = 64 << 20
 _LINGER_SECONDS = 0.005
 _ROWS_A_COMMIT = 50_000  # Small requests may inflate to many spans.
 
-Outcome = Receipt | Exception
+Answer = Receipt | Exception
 
 
 @dataclass(slots=True)
 class Export:
     body: bytes
-    answer: Callable[[Outcome], None]
+    answer: Callable[[Answer], None]
     """Called once, from any thread."""
     decode: Callable[[bytes], bytes] | None = None
     """To protobuf. It runs in the intake's thread, so only one body at a time is held inflated."""
@@ -59,8 +59,8 @@ class Export:
 
 
 class Intake:
-    def __init__(self, ingest: Ingest, keeper: Keeper) -> None:
-        self._ingest, self._keeper = ingest, keeper
+    def __init__(self, ingest: Ingest, upkeep: UpkeepThread) -> None:
+        self._ingest, self._upkeep = ingest, upkeep
         self.counts = Counts()
         self._guard = threading.Lock()
         self._gathered = threading.Condition(self._guard)
@@ -83,7 +83,7 @@ class Intake:
     def has_room(self) -> bool:
         """Worth asking before a body is read."""
         return not (
-            self._queued_bytes >= MAX_QUEUED_BYTES or self._keeper.is_behind or self._stopping
+            self._queued_bytes >= MAX_QUEUED_BYTES or self._upkeep.is_behind or self._stopping
         )
 
     def submit(self, export: Export) -> None:
@@ -117,8 +117,8 @@ class Intake:
             group, self._queue = self._queue, []
         return group
 
-    def _take_in(self, group: list[Export]) -> list[Outcome]:
-        outcomes: dict[int, Outcome] = {}
+    def _take_in(self, group: list[Export]) -> list[Answer]:
+        outcomes: dict[int, Answer] = {}
         batches: dict[int, Batch] = {}
         rows = 0
         for place, export in enumerate(group):
@@ -133,12 +133,12 @@ class Intake:
                 batches, rows = {}, 0
         return [outcomes[place] for place in range(len(group))]
 
-    def _commit(self, batches: list[Batch]) -> Sequence[Outcome]:
+    def _commit(self, batches: list[Batch]) -> Sequence[Answer]:
         try:
             receipts = self._ingest.commit(batches, saved=False)
         except Exception as error:
             if isinstance(error, UnavailableError):
-                self._keeper.note_failure(error)
+                self._upkeep.note_failure(error)
             return [_failure(error)] * len(batches)
         self.counts.add_receipts(receipts)
         return receipts

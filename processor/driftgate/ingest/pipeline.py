@@ -50,10 +50,6 @@ class Ingest:
         self._knows_journal = False
         self._catch_up(clock.now())
 
-    def export(self, request: bytes, *, saved: bool = False) -> Receipt:
-        """A `saved` request comes from a file, and is recognised for as long as data is kept."""
-        return self.commit([self.measure(request)], saved=saved)[0]
-
     def measure(
         self, request: bytes, *, any_age: bool = False, projects: frozenset[str] | None = None
     ) -> Batch:

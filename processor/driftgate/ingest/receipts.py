@@ -7,8 +7,11 @@ import numpy as np
 from sqlalchemy import Connection, bindparam, case, delete, false, update
 
 from driftgate.clock import MINUTE
+from driftgate.kernels.compiling import Array, kernel
+from driftgate.kernels.hashing import mix
 from driftgate.measure.measurer import Batch
-from driftgate.measure.rows import Rows, take
+from driftgate.measure.rows import CUSTOM, Rows, take
+from driftgate.otlp.scan import count_spans
 from driftgate.store.appender import Appender, upsert
 from driftgate.store.schema import journal, receipts
 
@@ -56,3 +59,34 @@ def write_trial(connection: Connection) -> None:
 
 def expire(connection: Connection, now: int) -> None:
     connection.execute(delete(receipts).where(receipts.c.expires < now))
+
+
+def hold_one_span(requests: Sequence[bytes]) -> list[bool]:
+    """Raises if one is malformed so that, joined to the next, it might read as something else."""
+    ends = np.cumsum([len(request) for request in requests], dtype=np.int64)
+    has_one = np.empty(len(requests), np.bool_)
+    _hold_one_span(np.frombuffer(b"".join(requests), np.uint8), ends, has_one)
+    return list(has_one.tolist())
+
+
+def one_span_digests(rows: Rows) -> list[int]:
+    """The `Batch.digest` that each span has in a request of its own, in rising order."""
+    digests = Rows(
+        take(rows.samples, rows.samples["flags"] & CUSTOM == 0), rows.calls
+    ).fingerprints()
+    _digest_each(digests)
+    return list(np.sort(digests).tolist())
+
+
+@kernel
+def _hold_one_span(data: Array, ends: Array, has_one: Array) -> None:
+    start = 0
+    for index in range(len(ends)):
+        has_one[index] = count_spans(data[start : ends[index]]) == 1
+        start = ends[index]
+
+
+@kernel
+def _digest_each(fingerprints: Array) -> None:
+    for index in range(len(fingerprints)):
+        fingerprints[index] = mix(0, fingerprints[index])

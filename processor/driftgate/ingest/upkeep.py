@@ -29,11 +29,6 @@ class Upkeep:
         self._forget_at = clock.now() + receipts.KEPT_FOR
         self._expire_at = 0
 
-    def run(self) -> None:
-        while self.step():
-            pass
-        self.expire()
-
     def step(self) -> bool:
         """Some folding and some rolling up. Returns whether more is waiting."""
         return self.fold() | self.roll_up()
@@ -114,7 +109,7 @@ _HUNG_SECONDS = 60  # A store on a stalled disk, or a frozen one, raises no erro
 log = logging.getLogger(__name__)
 
 
-class Keeper:
+class UpkeepThread:
     def __init__(self, upkeep: Upkeep) -> None:
         self._trouble: str | None = None
         self._answered_at = time.monotonic()

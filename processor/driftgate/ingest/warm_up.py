@@ -5,7 +5,7 @@ from functools import partial
 import msgspec
 
 from driftgate.clock import DAY
-from driftgate.ingest.saved import are_single, lone_digests
+from driftgate.ingest.receipts import hold_one_span, one_span_digests
 from driftgate.ingest.seen import Seen
 from driftgate.measure.measurer import Measurer
 from driftgate.measure.quotas import Quotas
@@ -36,8 +36,8 @@ def warm_up() -> None:
     Unfolded.of(batch.rows, lambda ids: labels).fold(DAY, lambda start, end: {})
     condense([batch.rows.samples])
     list(read_records(iter([b"{}"])))
-    are_single([])
-    lone_digests(batch.rows)
+    hold_one_span([])
+    one_span_digests(batch.rows)
     seen = Seen()
     for now, room in ((DAY, 20_000), (DAY + 2 * REMEMBERED_FOR, 3)):
         with seen.admitting(now, room) as admission:

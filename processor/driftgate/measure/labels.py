@@ -30,7 +30,7 @@ class Stream:
         return stable_id(self.project, self.environment, self.version)
 
 
-class Rates(msgspec.Struct, frozen=True, omit_defaults=True):
+class UnitPrices(msgspec.Struct, frozen=True, omit_defaults=True):
     """US dollars for one unit of each class of usage."""
 
     origin: Literal["config", "library"]
@@ -51,7 +51,7 @@ class Detail(msgspec.Struct, frozen=True, omit_defaults=True):
     """The model that answered, in a spelling on which instrumentations agree."""
     trust: int = 0
     """Of two copies of a call, the more trusted one's numbers are kept."""
-    rates: Rates | None = None
+    rates: UnitPrices | None = None
 
 
 @dataclass(frozen=True)

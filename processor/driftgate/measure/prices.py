@@ -1,14 +1,18 @@
-"""A model's rates: from the config, else from the price libraries' bundled data."""
+"""Finds a model's prices in the config or the bundled lists, and works out what calls cost."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
-from driftgate.measure.labels import Rates
+import numpy as np
+
+from driftgate.kernels.compiling import Array, kernel
+from driftgate.measure.labels import UnitPrices
+from driftgate.measure.rows import USAGE
 from driftgate.measure.settings import Price
 
 _MILLION = 1e6
@@ -33,6 +37,19 @@ _DATE = re.compile(r"[-@](20\d\d-\d\d-\d\d|20\d{6})$")
 # Models that the libraries cannot place by their name alone.
 _USUAL_PROVIDERS = {"text-embedding-": "openai"}
 
+_CLASSES = (*USAGE, "call")
+_INPUT, _OUTPUT, _READ, _WRITE, _AUDIO_IN, _AUDIO_OUT, _AUDIO_READ = range(7)
+_CHARACTERS, _SECONDS, _CALL, _THRESHOLD, _CONFIGURED = range(7, 12)
+
+# A class without a rate of its own is billed as the class that contains it.
+_CONTAINED_IN = {
+    "cache_read": "input",
+    "cache_write": "input",
+    "audio_input": "input",
+    "audio_output": "output",
+    "audio_cache_read": "cache_read",
+}
+
 
 def undated(model: str) -> str:
     return _DATE.sub("", model)
@@ -50,7 +67,7 @@ class Pricing:
     at: datetime
     speech: bool
 
-    def rates(self, served: str, asked: str) -> Rates | None:
+    def rates(self, served: str, asked: str) -> UnitPrices | None:
         """Those of the model that answered, which after a fallback is not the one asked for."""
         answering, wanted = self._listed(served), self._listed(asked)
         is_same = plain_name(served) == plain_name(asked) or answering is wanted
@@ -69,12 +86,12 @@ class Pricing:
         return next(filter(None, found), None)
 
 
-def _configured_rates(price: Price) -> Rates:
+def _configured_rates(price: Price) -> UnitPrices:
     given = price.model_dump(exclude_none=True)
     prices = {usage: dollars / _MILLION for usage, dollars in given.items()}
     if prices.pop("audio_minute", None) is not None:
         prices["audio_seconds"] = given["audio_minute"] / 60
-    return Rates("config", prices)
+    return UnitPrices("config", prices)
 
 
 def as_quoted(prices: Mapping[str, float]) -> dict[str, float]:
@@ -114,7 +131,7 @@ def _library_model(name: str, provider: str, speech: bool) -> Any:
     return None
 
 
-def _library_rates(listed: Any) -> Rates | None:
+def _library_rates(listed: Any) -> UnitPrices | None:
     fields = [
         (usage, price, units)
         for usage, name, units in _LIBRARY_FIELDS
@@ -131,4 +148,67 @@ def _library_rates(listed: Any) -> Rates | None:
     if not fields:
         return None
     starts = sorted({tier.start for _, price, _ in fields for tier in getattr(price, "tiers", ())})
-    return Rates("library", prices_above(-1), tuple((n, prices_above(n)) for n in starts))
+    return UnitPrices("library", prices_above(-1), tuple((n, prices_above(n)) for n in starts))
+
+
+def _rate(prices: dict[str, float], usage: str) -> float:
+    if usage not in prices and usage in _CONTAINED_IN:
+        return _rate(prices, _CONTAINED_IN[usage])
+    return prices.get(usage, np.nan)
+
+
+def call_costs(calls: Array, rates_of_call: Array, rates: Sequence[UnitPrices | None]) -> Array:
+    """Dollars: at configured rates, else as the span says, else at library rates, else NaN."""
+    tiers: list[list[float]] = []
+    first_tier = [0]
+    for entry in rates:
+        if entry is not None:
+            tiers += (
+                [*(_rate(prices, usage) for usage in _CLASSES), start, entry.origin == "config"]
+                for start, prices in ((-1, entry.prices), *entry.tiers)
+            )
+        first_tier.append(len(tiers))
+    table = np.array(tiers, np.float64).reshape(-1, _CONFIGURED + 1)
+    costs = np.empty(len(calls))
+    _price(calls, rates_of_call, np.array(first_tier), table, costs)
+    return costs
+
+
+@kernel
+def _at_rates(usage: Array, rate: Array) -> float:
+    """NaN unless a rate applies to something that was used: no price is not a price of zero."""
+    audio_read = min(usage[_AUDIO_READ], usage[_READ])
+    audio_input = usage[_AUDIO_IN] - min(audio_read, usage[_AUDIO_IN])
+    billed = (
+        usage[_INPUT] - usage[_READ] - usage[_WRITE] - audio_input,
+        usage[_OUTPUT] - usage[_AUDIO_OUT],
+        usage[_READ] - audio_read,
+        usage[_WRITE],
+        audio_input,
+        usage[_AUDIO_OUT],
+        audio_read,
+        usage[_CHARACTERS],
+        usage[_SECONDS],
+        np.float32(1),
+    )
+    total, priced = 0.0, False
+    for index in range(_CALL + 1):
+        if billed[index] > 0 and not np.isnan(rate[index]):
+            total += billed[index] * rate[index]
+            priced = True
+    return total if priced else np.nan
+
+
+@kernel
+def _price(calls: Array, rates: Array, first_tier: Array, table: Array, costs: Array) -> None:
+    for call in range(len(costs)):
+        usage, reported = calls[call]["usage"], calls[call]["reported_cost"]
+        costs[call] = reported
+        tier, end = first_tier[rates[call]], first_tier[rates[call] + 1]
+        if tier == end or np.isnan(usage[_INPUT]):
+            continue
+        while tier + 1 < end and usage[_INPUT] > table[tier + 1, _THRESHOLD]:
+            tier += 1
+        if table[tier, _CONFIGURED] or np.isnan(reported):
+            cost = _at_rates(usage, table[tier])
+            costs[call] = reported if np.isnan(cost) else cost

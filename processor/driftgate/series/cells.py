@@ -12,7 +12,7 @@ import numpy as np
 from fastdigest import TDigest
 
 from driftgate.kernels.compiling import Array, inlined, kernel
-from driftgate.kernels.grouping import distinct
+from driftgate.kernels.hashing import distinct
 from driftgate.measure.rows import MANY, Layouts
 from driftgate.series.measures import Measure
 

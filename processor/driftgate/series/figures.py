@@ -30,7 +30,7 @@ from driftgate.gate.metrics import (
     Spend,
     metric_of_measure,
 )
-from driftgate.measure import labels
+from driftgate.measure.labels import UnitPrices
 from driftgate.measure.prices import as_quoted
 from driftgate.series.tallies import NOTHING, Tallies, Tally
 from driftgate.wording import counted, listed
@@ -293,7 +293,7 @@ def make_totals(tallies: Tallies) -> Totals:
     )
 
 
-def make_usage(by_measure: Mapping[str, Tally], rates: Sequence[labels.Rates | None]) -> Usage:
+def make_usage(by_measure: Mapping[str, Tally], rates: Sequence[UnitPrices | None]) -> Usage:
     def tally(measure: str) -> Tally:
         return by_measure.get(measure, NOTHING)
 
@@ -317,7 +317,7 @@ def _failures(by_measure: Mapping[str, Tally], kind: str) -> int:
     return by_measure.get(f"{kind}_failed", NOTHING).count - succeeded
 
 
-def _tiers(rates: labels.Rates | None) -> Iterator[Rates]:
+def _tiers(rates: UnitPrices | None) -> Iterator[Rates]:
     if rates is None:
         yield Rates(origin="span")
         return

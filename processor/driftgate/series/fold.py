@@ -11,10 +11,10 @@ import numpy as np
 
 from driftgate.clock import SECOND
 from driftgate.kernels.compiling import Array, inlined, kernel
-from driftgate.kernels.grouping import distinct, numbered
+from driftgate.kernels.hashing import distinct, numbered
 from driftgate.measure.copies import Copies
-from driftgate.measure.costs import call_costs
 from driftgate.measure.labels import Label, Stream
+from driftgate.measure.prices import call_costs
 from driftgate.measure.rows import CUSTOM, EMBEDDING, FAILED, USAGE, WORK, Rows, take
 from driftgate.series.buckets import FOREVER, Bucket, Marks, leaf_levels, periods
 from driftgate.series.cells import CELL, Cells, multiplicity, tally

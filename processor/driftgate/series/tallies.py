@@ -11,8 +11,8 @@ from fastdigest import TDigest
 
 from driftgate.documents.figures import ADDS_TO_TOTALS, Dimension
 from driftgate.kernels.compiling import Array
-from driftgate.kernels.grouping import distinct, numbered
-from driftgate.measure.labels import Detail, Rates
+from driftgate.kernels.hashing import distinct, numbered
+from driftgate.measure.labels import Detail, UnitPrices
 from driftgate.series.cells import Cells, digest_of
 from driftgate.series.fold import FindLabels
 from driftgate.series.measures import BY_CODE, COST, COST_FROM_SPAN, Measure
@@ -55,13 +55,13 @@ class Tallies:
 
     overall: dict[str, Tally] = field(default_factory=dict)
     rows: dict[tuple[Dimension, str], dict[str, Tally]] = field(default_factory=dict)
-    rates: dict[str, list[Rates | None]] = field(default_factory=dict)
+    rates: dict[str, list[UnitPrices | None]] = field(default_factory=dict)
     """By model: each set of rates that priced it. None stands for costs read from spans."""
 
 
 _MOMENTS = ["count", "eligible", "weight", "weight_squares", "total", "squares"]
 _FROM_SPAN = msgspec.json.encode(None)
-_RATES: msgspec.json.Decoder[Rates | None] = msgspec.json.Decoder(Rates | None)
+_RATES: msgspec.json.Decoder[UnitPrices | None] = msgspec.json.Decoder(UnitPrices | None)
 
 
 def _tallies(cells: Cells, *, digests: bool = True) -> Iterator[Tally]:
@@ -74,7 +74,7 @@ def _tallies(cells: Cells, *, digests: bool = True) -> Iterator[Tally]:
 
 def _rates(
     series: Sequence[tuple[Detail, Measure]], counts: Array
-) -> dict[str, list[Rates | None]]:
+) -> dict[str, list[UnitPrices | None]]:
     priced: Counter[tuple[str, bytes]] = Counter()
     for (detail, measure), count in zip(series, counts.tolist(), strict=True):
         if measure is COST or measure is COST_FROM_SPAN:

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driftgate.clock import Clock
 from driftgate.config import Settings
-from driftgate.documents.loading import SAVED_RECORDS, Outcome
+from driftgate.documents.loading import SAVED_RECORDS, LoadedRecord
 from driftgate.errors import DriftgateError
 from driftgate.ingest.http_receiver import JSON, PROTOBUF, HttpReceiver
 from driftgate.ingest.intake import Counts
@@ -163,7 +163,7 @@ def _export() -> Schema:
     request = _object("ExportTraceServiceRequest", resourceSpans=objects)
     partial = _object("ExportTracePartialSuccess", rejectedSpans=text, errorMessage=text)
     receipt = _object("ExportTraceServiceResponse", partialSuccess=partial)
-    outcomes = {"type": "array", "items": TypeAdapter(Outcome).json_schema()}
+    outcomes = {"type": "array", "items": TypeAdapter(LoadedRecord).json_schema()}
     status = _object("Status", code={"type": "integer"}, message=text, details=objects)
     refusal = {PROTOBUF: _BYTES, JSON: {"schema": status | {"required": ["code", "message"]}}}
     encoding = {"type": "string", "enum": [*ENCODINGS, "identity"]}

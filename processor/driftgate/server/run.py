@@ -25,7 +25,7 @@ from driftgate.ingest.grpc_receiver import grpc_receiver
 from driftgate.ingest.http_receiver import HttpReceiver
 from driftgate.ingest.intake import Intake
 from driftgate.ingest.pipeline import Ingest
-from driftgate.ingest.upkeep import Keeper, Upkeep
+from driftgate.ingest.upkeep import Upkeep, UpkeepThread
 from driftgate.ingest.warm_up import warm_up
 from driftgate.server.app import App, build_api
 from driftgate.server.guard import Guard
@@ -67,10 +67,10 @@ class Server:
             database = stack.enter_context(closing(Database(settings.store, create=True)))
             _warm_up()
 
-            keeper = Keeper(Upkeep(database, settings, clock))
-            ingest = Ingest(database, settings, clock, keeper.note_appended)
-            intake = Intake(ingest, keeper)
-            for worker in (keeper, intake):
+            upkeep = UpkeepThread(Upkeep(database, settings, clock))
+            ingest = Ingest(database, settings, clock, upkeep.note_appended)
+            intake = Intake(ingest, upkeep)
+            for worker in (upkeep, intake):
                 worker.start()
                 stack.callback(worker.stop)
 
@@ -82,7 +82,7 @@ class Server:
 
             standings = stack.enter_context(closing(Standings()))
             api = build_api(
-                database, settings, clock, lambda: keeper.trouble, intake.counts, standings
+                database, settings, clock, lambda: upkeep.trouble, intake.counts, standings
             )
             self.app = App(Guard(settings, tokens), HttpReceiver(intake, ingest), api)
             _start_http(self.app, http_socket, tls.http if tls else None, stack)
