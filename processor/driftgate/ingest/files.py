@@ -1,4 +1,4 @@
-"""One file's records, sent in groups to a store or a server, and the tally of what came of them."""
+"""Sends one file's records to a store or a server in groups, and counts what became of them."""
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +13,7 @@ _FAULTS_LISTED = 100
 
 
 def load_file(name: str, chunks: Iterator[bytes], load: Load) -> LoadedFile:
-    """Raises only when the store or the server fails."""
+    """Reports the file's faults in the result. It raises only if the store or the server fails."""
     tally, file_faults = LoadedFile(name), list[Fault]()
     # The next group is read while this one is committed.
     with ThreadPoolExecutor(1) as committer:

@@ -105,7 +105,7 @@ class HttpReceiver:
         return _reply(response_to(outcome), media_type)
 
     def _load(self, body: bytes, projects: frozenset[str] | None) -> Response:
-        """Records from `driftgate ingest`, which are a commit's worth already."""
+        """Commits records from `driftgate ingest`. They fill a commit, so they skip the queue."""
         try:
             records = _RECORDS.decode(body)
         except msgspec.DecodeError as error:

@@ -1,4 +1,4 @@
-"""The one thread that takes in exports, so that those which arrive together share a commit."""
+"""Queues exports for one thread, which commits together those that arrive together."""
 
 import threading
 import traceback
@@ -13,12 +13,18 @@ from driftgate.measure.extract import REASONS
 from driftgate.measure.measurer import Batch
 from driftgate.measure.plans import FORBIDDEN
 
+MAX_QUEUED_BYTES = 64 << 20
+_LINGER_SECONDS = 0.005
+_ROWS_A_COMMIT = 50_000  # Small requests may inflate to many spans.
+
 _LIMITS = ("too_many_projects", "too_many_environments", "too_many_versions")
 _STATUSES = (400, 401, 403, 404, 413, 415, 503)
 
+Answer = Receipt | Exception
+
 
 class Counts:
-    """Every known key starts at zero, or Prometheus would miss its first rise."""
+    """The ingest counters for /metrics. Keys start at zero, so Prometheus sees their first rise."""
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
@@ -40,25 +46,22 @@ class Counts:
             self.refused[http_status] += 1
 
 
-MAX_QUEUED_BYTES = 64 << 20
-_LINGER_SECONDS = 0.005
-_ROWS_A_COMMIT = 50_000  # Small requests may inflate to many spans.
-
-Answer = Receipt | Exception
-
-
 @dataclass(slots=True)
 class Export:
+    """One request that waits to be taken in."""
+
     body: bytes
     answer: Callable[[Answer], None]
-    """Called once, from any thread."""
+    """Called once with the result, from any thread."""
     decode: Callable[[bytes], bytes] | None = None
-    """To protobuf. It runs in the intake's thread, so only one body at a time is held inflated."""
+    """Converts the body to protobuf, in the intake's thread so that one is inflated at a time."""
     projects: frozenset[str] | None = None
-    """The only ones that its sender may send spans of."""
+    """The projects that the sender may write to. None allows all."""
 
 
 class Intake:
+    """The queue of exports, and the thread that measures, commits and answers them."""
+
     def __init__(self, ingest: Ingest, upkeep: UpkeepThread) -> None:
         self._ingest, self._upkeep = ingest, upkeep
         self.counts = Counts()
@@ -81,7 +84,7 @@ class Intake:
         self._thread.join()
 
     def has_room(self) -> bool:
-        """Worth asking before a body is read."""
+        """Whether an export would be queued now. Receivers ask before they read a body."""
         return not (
             self._queued_bytes >= MAX_QUEUED_BYTES or self._upkeep.is_behind or self._stopping
         )
@@ -145,6 +148,6 @@ class Intake:
 
 
 def _failure(error: Exception) -> Exception:
-    """Its frames hold an inflated body, which must not outlive the attempt."""
+    """Clears the error's frames, which would keep a decompressed body in memory."""
     traceback.clear_frames(error.__traceback__)
     return error

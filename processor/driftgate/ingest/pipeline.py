@@ -1,4 +1,4 @@
-"""The one path by which spans come in. When it returns, they are committed and visible."""
+"""Measures and commits spans, however they arrived. Once committed, every read sees them."""
 
 import threading
 from collections import Counter
@@ -19,19 +19,21 @@ _CATCH_UP_EVERY = SECOND
 
 
 class NotNewError(Exception):
-    """Some of what was joined had been counted before, so nothing was committed."""
+    """A joined batch held spans that were counted before, so none of it was committed."""
 
 
 @dataclass(frozen=True)
 class Receipt:
+    """What became of the spans of one request."""
+
     accepted: int
-    """Those that had been counted before are among them."""
+    """Includes the `repeated` spans, which had been counted before."""
     rejected: dict[str, int]
     repeated: int
 
 
 class Ingest:
-    """Safe to share between threads."""
+    """Turns requests into journal rows, counting each span once. Threads may share it."""
 
     def __init__(
         self,
@@ -61,9 +63,11 @@ class Ingest:
     def commit(
         self, batches: Sequence[Batch], *, saved: bool, joined: Sequence[int] = ()
     ) -> list[Receipt]:
-        """All of them in one transaction, or none.
+        """Commits all the batches in one transaction, or none.
 
-        A lone batch may be `joined` from the requests with these digests, if all of it is new.
+        Requests that are `saved` come from a file, and are recognised for as long as data is kept.
+        A single batch may have been `joined` from the requests with these digests: it is committed
+        only if all of them are new.
         """
         now = self._clock.now()
         expires = now + (self._settings.retention + 2 * DAY if saved else receipts.KEPT_FOR)
@@ -89,7 +93,7 @@ class Ingest:
                 answers[0].repeated or not receipts.are_first(appender, joined, expires)
             ):
                 raise NotNewError
-            # With the receipts, since a retry does not count them, and checks go by them.
+            # In the same transaction as the receipts, because a retry will not count them again.
             rejections.add(appender, rejected, now)
             size = journal.append(appender, parts, now)
         self._on_append(size)
@@ -97,7 +101,7 @@ class Ingest:
 
     @contextmanager
     def _in_step(self, now: int) -> Iterator[None]:
-        """The turn to commit, knowing the spans that other replicas took, once those are folded."""
+        """Takes the commit lock, and learns which spans other replicas have folded."""
         with self._committing:
             if not self._knows_journal or abs(now - self._caught_up_at) >= _CATCH_UP_EVERY:
                 self._catch_up(now)
@@ -116,7 +120,7 @@ class Ingest:
         self._knows_journal, self._caught_up_at = True, now
 
     def _save_labels(self, batches: Sequence[Batch], now: int) -> None:
-        """Ahead of the rows that name them."""
+        """Stores new labels. They must be committed before the rows that refer to them."""
         if unsaved := {plan for batch in batches for plan in batch.plans if plan.unsaved}:
             with self._database.add() as connection:
                 labels.save(connection, [label for plan in unsaved for label in plan.unsaved], now)

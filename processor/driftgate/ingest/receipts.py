@@ -1,4 +1,4 @@
-"""The requests that have been counted, by which any process recognises a retry."""
+"""Receipts for the requests that were counted, by which any process recognises a retry."""
 
 import os
 from collections.abc import Sequence
@@ -26,19 +26,22 @@ _ADD_TO = _THE_RECEIPT.values(partial=bindparam("counted")).returning(receipts.c
 
 
 def is_first(appender: Appender, batch: Batch, expires: int) -> bool:
-    """Record a request. Of one that was rejected in part, which rows were counted too."""
+    """Stores a request's receipt, and returns whether it is new.
+
+    If some spans were rejected, the receipt lists the others, so that a retry can add the rest.
+    """
     counted = batch.rows.fingerprints().tobytes() if batch.rejected else None
     return appender.insert(receipts, digest=batch.digest, expires=expires, partial=counted)
 
 
 def are_first(appender: Appender, digests: Sequence[int], expires: int) -> bool:
-    """Record many requests, of which nothing was rejected."""
+    """Stores receipts for requests that had no rejections. Returns whether all are new."""
     rows = [(digest, expires, None) for digest in digests]
     return appender.insert_many(receipts, ("digest", "expires", "partial"), rows)
 
 
 def uncounted(appender: Appender, batch: Batch, rows: Rows, expires: int) -> Rows:
-    """Record a request again. Returns those of `rows` that were rejected until now."""
+    """Renews a repeated request's receipt. Returns those of `rows` that were rejected before."""
     (packed,) = appender.update(_EXTEND, of=batch.digest, until=expires)
     if packed is None:
         return Rows(rows.samples[:0], rows.calls[:0])
@@ -50,7 +53,7 @@ def uncounted(appender: Appender, batch: Batch, rows: Rows, expires: int) -> Row
 
 
 def write_trial(connection: Connection) -> None:
-    """A receipt as large as a busy commit, which is already due to expire."""
+    """Tests the store by writing an expired receipt that is as large as a busy commit."""
     statement = upsert(connection.dialect, receipts).on_conflict_do_nothing()
     connection.execute(delete(journal).where(false()))  # PostgreSQL locks each table apart.
     connection.execute(delete(receipts).where(receipts.c.digest == 0))
@@ -62,7 +65,10 @@ def expire(connection: Connection, now: int) -> None:
 
 
 def hold_one_span(requests: Sequence[bytes]) -> list[bool]:
-    """Raises if one is malformed so that, joined to the next, it might read as something else."""
+    """Whether each request holds exactly one span.
+
+    Raises if one is malformed, because joined to the next it might be read as something else.
+    """
     ends = np.cumsum([len(request) for request in requests], dtype=np.int64)
     has_one = np.empty(len(requests), np.bool_)
     _hold_one_span(np.frombuffer(b"".join(requests), np.uint8), ends, has_one)
@@ -70,7 +76,7 @@ def hold_one_span(requests: Sequence[bytes]) -> list[bool]:
 
 
 def one_span_digests(rows: Rows) -> list[int]:
-    """The `Batch.digest` that each span has in a request of its own, in rising order."""
+    """The `Batch.digest` that each span would have in a request of its own, sorted."""
     digests = Rows(
         take(rows.samples, rows.samples["flags"] & CUSTOM == 0), rows.calls
     ).fingerprints()

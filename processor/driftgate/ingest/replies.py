@@ -1,4 +1,4 @@
-"""What both OTLP transports share: the reply, and the one table from failures to statuses."""
+"""The replies that OTLP over HTTP and gRPC share, and the statuses that failures map to."""
 
 import logging
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Refusal:
 
     @staticmethod
     def of(error: Exception) -> "Refusal":
-        """Whatever is not the sender's fault is ours, and so worth a retry."""
+        """The refusal for an error. An unexpected one is logged, and may be retried."""
         if not isinstance(error, DriftgateError):
             log.error("An export failed", exc_info=error)
             error = BugError()

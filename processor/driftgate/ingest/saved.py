@@ -17,7 +17,7 @@ from driftgate.measure.measurer import Batch
 from driftgate.store.database import Database
 
 _SMALL_BYTES = 16 << 10
-_WORTH_JOINING = 16
+_WORTH_JOINING = 16  # Fewer one-span records than this are committed one by one.
 
 _Measure = Callable[[bytes], Batch]
 
@@ -29,7 +29,7 @@ def commit_saved(
     any_age: bool,
     projects: frozenset[str] | None = None,
 ) -> list[LoadedRecord]:
-    """A bad record does not hold up the others."""
+    """Commits the records and says what became of each. A bad one does not hold up the others."""
     measure = partial(ingest.measure, any_age=any_age, projects=projects)
     outcomes = dict.fromkeys(_commit_joined(ingest, measure, records), LoadedRecord(1, 0, {}))
     batches = {}
@@ -47,7 +47,10 @@ def commit_saved(
 
 
 def _commit_joined(ingest: Ingest, measure: _Measure, records: Sequence[bytes]) -> list[int]:
-    """The records of one span, at once, if all are sound and new. Returns which were committed."""
+    """Commits all the one-span records as one request, which is much faster than one by one.
+
+    Returns their indexes. If any is malformed, rejected or already loaded, it commits none.
+    """
     small = [index for index, record in enumerate(records) if len(record) <= _SMALL_BYTES]
     with suppress(MalformedError, NotNewError):
         joinable = list(compress(small, hold_one_span([records[index] for index in small])))
@@ -61,7 +64,10 @@ def _commit_joined(ingest: Ingest, measure: _Measure, records: Sequence[bytes]) 
 
 @contextmanager
 def loading_into(database: Database, settings: Settings, clock: Clock) -> Iterator[Load]:
-    """Takes spans of any age, and folds as it goes. It expires nothing: that is `serve`'s job."""
+    """Yields a function that loads records straight into a store, with no server.
+
+    It takes spans of any age and folds as it goes. Only `serve` expires data.
+    """
     if database.kind == "database":
         warm_up()  # A process that compiled while holding the write lock would be taken for frozen.
     appended: list[int] = []

@@ -78,13 +78,15 @@ class Seen:
 
 
 class Admission:
+    """The fingerprints that one commit adds, which can be undone if the commit fails."""
+
     def __init__(self, table: Array, generation: int) -> None:
         self._table, self._generation = table, generation
         self._taken: list[Array] = []
         self.count = 0
 
     def fresh(self, fingerprints: Array) -> Array | None:
-        """Which of these are new, or None when all are."""
+        """Adds the fingerprints. Returns a mask of those that were new, or None if all were."""
         marks = fingerprints.copy()
         added = _add_all(self._table, self._generation, marks)
         self._taken.append(marks)
@@ -92,7 +94,7 @@ class Admission:
         return None if added == len(marks) else marks >= 0
 
     def unseen(self, rows: Rows) -> Rows:
-        """`rows` itself, when all are new."""
+        """Adds the rows' fingerprints, and returns the new rows: `rows` itself if all are new."""
         samples, calls = self._unseen(rows.samples), self._unseen(rows.calls)
         return rows if samples is rows.samples and calls is rows.calls else Rows(samples, calls)
 
@@ -140,7 +142,7 @@ def _holds(table: Array, marks: Array, key: int) -> bool:
 
 @inlined
 def _put(table: Array, marks: Array, key: int, generation: int) -> int:
-    """Returns the index of its mark."""
+    """Stores a key, and returns the index of the byte that holds its generation."""
     line = _home(table, key)
     while True:
         free = -1

@@ -1,6 +1,6 @@
-"""Folding the journal into buckets, rolling buckets up, and expiry.
+"""Folds the journal into buckets, rolls buckets up and expires old data; and a thread to do so.
 
-Each step is one transaction, which any process may run, and which changes no count.
+Each step is one transaction, which any process may run.
 """
 
 import logging
@@ -20,17 +20,24 @@ from driftgate.store.database import Database
 
 STEP_BYTES = 4 << 20
 """How much one transaction takes on. It bounds memory, and how long others wait to write."""
+MAX_BACKLOG = 8 * STEP_BYTES
+"""Every read goes through the journal, so exports are shed rather than let it grow past this."""
+
+_INTERVAL_SECONDS = 2.0
+_HUNG_SECONDS = 60  # A store on a stalled disk, or a frozen one, raises no error.
+
+log = logging.getLogger(__name__)
 
 
 class Upkeep:
     def __init__(self, database: Database, settings: Settings, clock: Clock) -> None:
         self._database, self._settings, self._clock = database, settings, clock
-        # A sender that could not reach us has yet to retry, however long we were down.
+        # Keep receipts for a while after a start, because senders retry what an outage cut off.
         self._forget_at = clock.now() + receipts.KEPT_FOR
         self._expire_at = 0
 
     def step(self) -> bool:
-        """Some folding and some rolling up. Returns whether more is waiting."""
+        """Folds and rolls up one transaction's worth each. Returns whether more may be waiting."""
         return self.fold() | self.roll_up()
 
     def expire(self) -> None:
@@ -56,11 +63,12 @@ class Upkeep:
             return journal.backlog(connection).size
 
     def try_writing(self) -> None:
-        """With nothing to fold, upkeep writes nothing, and would not notice a disk that is full."""
+        """Makes a trial write, which raises if the store still refuses, as on a full disk."""
         with self._database.add() as connection:
             receipts.write_trial(connection)
 
     def fold(self) -> bool:
+        """Moves the oldest journal entries into buckets. Returns whether any entries remain."""
         now = self._clock.now()
         with self._database.write() as connection:
             claim = journal.claim(connection, STEP_BYTES)
@@ -74,6 +82,7 @@ class Upkeep:
         return claim.next_received is not None
 
     def roll_up(self) -> bool:
+        """Merges buckets whose period has passed into wider ones. Returns whether any were due."""
         with self._database.write() as connection:
             buckets = Buckets(connection)
             due = buckets.due(self._clock.now(), STEP_BYTES)
@@ -100,16 +109,9 @@ class Upkeep:
         return True
 
 
-MAX_BACKLOG = 8 * STEP_BYTES
-"""Every read goes through the journal, so exports are shed rather than let it grow past this."""
-
-_INTERVAL_SECONDS = 2.0
-_HUNG_SECONDS = 60  # A store on a stalled disk, or a frozen one, raises no error.
-
-log = logging.getLogger(__name__)
-
-
 class UpkeepThread:
+    """Runs upkeep in a server's background, and tracks the backlog and the store's health."""
+
     def __init__(self, upkeep: Upkeep) -> None:
         self._trouble: str | None = None
         self._answered_at = time.monotonic()
@@ -121,6 +123,7 @@ class UpkeepThread:
 
     @property
     def trouble(self) -> str | None:
+        """Why the store cannot be used, or None if it can."""
         hung = time.monotonic() - self._answered_at > _HUNG_SECONDS
         return self._trouble or ("The store has stopped answering." if hung else None)
 
@@ -133,7 +136,7 @@ class UpkeepThread:
         self._thread.start()
 
     def stop(self) -> None:
-        """What is left in the journal is safe there, and every read takes it into account."""
+        """Stops without emptying the journal, whose rows are durable and seen by every read."""
         self._stopping = True
         self._wake.set()
         self._thread.join()
@@ -160,7 +163,7 @@ class UpkeepThread:
         try:
             is_first = more = True
             while more and not self._stopping:
-                # What a busy fold leaves behind waits for the next: small folds cost the most.
+                # A small remainder waits for the next round, because small folds are inefficient.
                 if is_first or self._backlog >= STEP_BYTES:
                     self._upkeep.fold()
                 is_first, more = False, self._upkeep.roll_up()
@@ -173,7 +176,7 @@ class UpkeepThread:
             self.note_failure(error)
 
     def _recover(self) -> None:
-        """By a write of its own, since a server that is not ready is sent nothing."""
+        """Clears the trouble once a trial write works. An unready server gets no other writes."""
         self._answered_at = time.monotonic()
         if self._trouble:
             self._upkeep.try_writing()

@@ -1,4 +1,4 @@
-"""How kernels are compiled, and two processor instructions that they cannot otherwise reach.
+"""Decorators that compile kernels, and two processor instructions that Numba does not offer.
 
 A kernel is a function that Numba compiles to machine code. Reference counting would dominate its
 time, so that is turned off, and callers allocate every array.

@@ -47,14 +47,17 @@ def hash_bytes(state: int, data: Array, at: int, end: int) -> int:
 
 
 def numbered(keys: Sequence[Key | None]) -> tuple[Array, list[Key]]:
-    """Each key's number (-1 for None), and the keys in the order of their numbers."""
+    """Numbers the distinct keys. Returns each item's number (-1 for None), and those keys."""
     numbers: dict[Key, int] = {}
     index = [-1 if key is None else numbers.setdefault(key, len(numbers)) for key in keys]
     return np.array(index, np.int64), list(numbers)
 
 
 def distinct(keys: Array, subkeys: Array | None = None) -> tuple[Array, Array]:
-    """Numbers the distinct keys in order of appearance: each item's number, and an item of each."""
+    """Numbers the distinct pairs of key and subkey, in order of appearance.
+
+    Returns each item's number, and for each number the index of the first item that has it.
+    """
     keys = np.ascontiguousarray(keys, np.int64)
     numbers, examples = np.empty((2, len(keys)), np.int64)
     slots = np.zeros(2 << len(keys).bit_length(), np.int32)

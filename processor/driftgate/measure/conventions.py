@@ -150,7 +150,7 @@ class SpanPattern:
     json: JsonFields | None = None
     input_excludes_cache: bool = False
     is_guess: bool = False
-    """A run may look the same, so it is no call if it turns out to be the parent of one."""
+    """Whether a run could match too. Such a span is not a call if it is the parent of one."""
 
 
 _ANY, _NONE = ".+", ""

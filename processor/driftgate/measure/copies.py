@@ -1,4 +1,4 @@
-"""Stacked instrumentations report one call twice. This finds the copies and makes one of them."""
+"""Finds the calls that several instrumentations each reported, and merges those copies into one."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _SLACK_MS = 50.0
 
 
 def _traits(labels: Sequence[Label]) -> tuple[Array, Array]:
-    """Each label's traits, its reporter as one bit; and all the bits of its stream's reporters."""
+    """Returns each label's traits, and a mask of all the reporters in its stream, one bit each."""
     reporters: dict[object, dict[str, int]] = {}
     traits = np.zeros(len(labels), _TRAITS)
     for index, label in enumerate(labels):
@@ -33,7 +33,7 @@ def _traits(labels: Sequence[Label]) -> tuple[Array, Array]:
 
 
 class Copies:
-    """The calls grouped by which are copies of each other: `group[i]` is one member's index."""
+    """Groups calls that are copies of each other. `group[i]` is one member of call i's group."""
 
     def __init__(self, calls: Array, label_of_call: Array, labels: Sequence[Label]) -> None:
         self._calls = calls
@@ -45,7 +45,7 @@ class Copies:
         if len(candidates):
             self._pair_up(candidates, label_traits.take(label_of_call), every[label_of_call])
         if (self._trust == GUESSED).any():
-            self._unmask_runs()
+            self._demote_runs()
 
     def _pair_up(self, candidates: Array, traits: Array, complete: Array) -> None:
         calls = self._calls
@@ -67,10 +67,11 @@ class Copies:
             order = open_calls[np.argsort(key[open_calls], kind="stable")]
             _pair(calls, order, key, evidence, reporters, self.group)
 
-    def _unmask_runs(self) -> None:
-        """A presumed call that is the parent of a call, and not its copy, only repeats its tokens.
+    def _demote_runs(self) -> None:
+        """Clears the call flags of guessed calls that turn out to be the parent of a real call.
 
-        Changed in place, so that a row which goes on waiting stays unmasked.
+        Such a span is a run that repeats its call's tokens. Rows are changed in place, so that the
+        change lasts if they go back to the journal.
         """
         calls, group = self._calls, self.group
         trace = calls["trace_id"].astype(np.int64) << 32
@@ -79,7 +80,7 @@ class Copies:
         calls["flags"][is_run] &= ~np.uint32(CALL)
 
     def merged(self) -> Array:
-        """The same rows. One of each group is filled in from the rest, which are now mere spans."""
+        """The rows, with one call of each group filled in, and its copies made plain spans."""
         members = np.flatnonzero(np.bincount(self.group)[self.group] > 1)
         if not len(members):
             return self._calls
@@ -159,7 +160,7 @@ def _merge(calls: Array, members: Array, group: Array) -> None:
 
 @kernel
 def _merge_group(calls: Array, members: Array) -> None:
-    """`members` come most trusted first."""
+    """Merges one group of copies in place. `members` are sorted with the most trusted first."""
     kept, request, inside_a_run = members[0], -1, False
     for member in members:
         if np.isnan(calls[kept]["usage"][_INPUT]) and not np.isnan(calls[member]["usage"][_INPUT]):

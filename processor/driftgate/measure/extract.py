@@ -1,4 +1,7 @@
-"""The kernel that turns span columns into rows, by their shapes' plans."""
+"""The kernel that turns scanned spans into rows, following the plan for each span's shape.
+
+It also rejects spans with bad ids or times, and reads sampling weights from the trace state.
+"""
 
 from typing import NamedTuple
 
@@ -39,9 +42,16 @@ _USAGE_CLASSES = len(USAGE)
 _JSON_ID = tuple(b'{"id":"')
 _QUOTE = ord('"')
 
+# The sampling threshold in a trace state: `ot=th:` and up to 14 hexadecimal digits.
+_COMMA, _SEMICOLON, _SPACE, _TAB = b",; \t"
+_ZERO, _NINE, _A, _F = b"09af"
+_VENDOR, _THRESHOLD = int.from_bytes(b"ot="), int.from_bytes(b"th:")
+_DIGITS = 14
+_RANGE = 1 << 4 * _DIGITS
+
 
 class Columns(NamedTuple):
-    """Where the key table put what the kernel reads. `input` is the first of USAGE, in order."""
+    """The numbers of the columns that the kernel reads. The rest of USAGE follows `input`."""
 
     input: int
     first_token_ms: int
@@ -73,7 +83,7 @@ def _rejection(row: Array, plan: Array, now: int, oldest: int) -> int:
 
 @inlined
 def _positive(value: float) -> float:
-    """Libraries write 0 or -1 for a time that they did not measure."""
+    """The value, or NaN if it is implausible. Libraries write 0 or -1 for "not measured"."""
     return value if 0 < value < _LARGEST else np.nan
 
 
@@ -90,7 +100,7 @@ def _fill(
 
 @kernel
 def _leading_id(data: Array, at: int, end: int) -> tuple[int, int]:
-    """Where the string lies that opens a JSON object as its `id`."""
+    """The start and end of the id in JSON that begins `{"id": "...`, or (0, 0)."""
     for expected in _JSON_ID:
         at += at < end and byte(data, at) == _SPACE
         if at == end or byte(data, at) != expected:
@@ -143,6 +153,42 @@ def _fill_call(
     # Some gateways report a cost of 0 for a model that they cannot price.
     call["reported_cost"] = _positive(numbers[where.reported_cost])
     _fill_usage(call["usage"], numbers, where.input, plan[plan_column.INPUT_EXCLUDES_CACHE])
+
+
+@inlined
+def _member(data: Array, at: int, end: int, prefix: int, separator: int) -> tuple[int, int]:
+    """The start and end of the value in the list member that begins with `prefix` (3 bytes)."""
+    while at < end:
+        stop = at
+        while stop < end and byte(data, stop) != separator:
+            stop += 1
+        following = stop + 1
+        while at < stop and byte(data, at) in (_SPACE, _TAB):
+            at += 1
+        while at < stop and byte(data, stop - 1) in (_SPACE, _TAB):
+            stop -= 1
+        if stop - at >= 3 and (
+            byte(data, at) << 16 | byte(data, at + 1) << 8 | byte(data, at + 2) == prefix
+        ):
+            return at + 3, stop
+        at = following
+    return 0, 0
+
+
+@kernel
+def adjusted_count(data: Array, at: int, end: int) -> float:
+    """How many spans a sampled one stands for, by its trace state. 1 without a valid threshold."""
+    at, end = _member(data, at, end, _VENDOR, _COMMA)
+    at, end = _member(data, at, end, _THRESHOLD, _SEMICOLON)
+    if end - at > _DIGITS:
+        return 1.0
+    threshold = 0
+    for index in range(at, end):
+        digit = byte(data, index)
+        if not (_ZERO <= digit <= _NINE or _A <= digit <= _F):
+            return 1.0
+        threshold = threshold << 4 | (digit - _ZERO if digit <= _NINE else digit - _A + 10)
+    return _RANGE / (_RANGE - (threshold << 4 * (_DIGITS - (end - at))))
 
 
 @kernel
@@ -207,46 +253,3 @@ def extract(
             samples[sample_count]["flags"] = CUSTOM
             sample_count += 1
     return sample_count, call_count, accepted, digest
-
-
-_COMMA, _SEMICOLON, _SPACE, _TAB = b",; \t"
-_ZERO, _NINE, _A, _F = b"09af"
-_VENDOR, _THRESHOLD = int.from_bytes(b"ot="), int.from_bytes(b"th:")
-_DIGITS = 14
-_RANGE = 1 << 4 * _DIGITS
-
-
-@inlined
-def _member(data: Array, at: int, end: int, prefix: int, separator: int) -> tuple[int, int]:
-    """The value of the list's member that starts with the three bytes of `prefix`."""
-    while at < end:
-        stop = at
-        while stop < end and byte(data, stop) != separator:
-            stop += 1
-        following = stop + 1
-        while at < stop and byte(data, at) in (_SPACE, _TAB):
-            at += 1
-        while at < stop and byte(data, stop - 1) in (_SPACE, _TAB):
-            stop -= 1
-        if stop - at >= 3 and (
-            byte(data, at) << 16 | byte(data, at + 1) << 8 | byte(data, at + 2) == prefix
-        ):
-            return at + 3, stop
-        at = following
-    return 0, 0
-
-
-@kernel
-def adjusted_count(data: Array, at: int, end: int) -> float:
-    """1 when the state holds no valid threshold."""
-    at, end = _member(data, at, end, _VENDOR, _COMMA)
-    at, end = _member(data, at, end, _THRESHOLD, _SEMICOLON)
-    if end - at > _DIGITS:
-        return 1.0
-    threshold = 0
-    for index in range(at, end):
-        digit = byte(data, index)
-        if not (_ZERO <= digit <= _NINE or _A <= digit <= _F):
-            return 1.0
-        threshold = threshold << 4 | (digit - _ZERO if digit <= _NINE else digit - _A + 10)
-    return _RANGE / (_RANGE - (threshold << 4 * (_DIGITS - (end - at))))

@@ -1,4 +1,4 @@
-"""What a row is a sample of. Rows and buckets name a label by its id alone."""
+"""Labels say what a row measures: its stream, operation, model and so on. Rows hold only the id."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ GUESSED = -1
 
 @dataclass(frozen=True, order=True)
 class Stream:
-    """One release of one scope. Each bucket belongs to one."""
+    """The spans of one version in one scope. Each bucket belongs to one stream."""
 
     project: str
     environment: str
@@ -40,13 +40,18 @@ class UnitPrices(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Detail(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The part of a label within its stream, stored as JSON under these field names.
+
+    Defaults are left out, so a new field with a default changes no existing label's id.
+    """
+
     operation: str = ""
     model: str = ""
     tool: str = ""
     metric: str = ""
     """The measure of a user-defined metric."""
     reporter: str = ""
-    """The instrumentation that reported a call. Its reports are never copies of each other."""
+    """A call's instrumentation scope and pattern name. One reporter's calls are never copies."""
     served_model: str = ""
     """The model that answered, in a spelling on which instrumentations agree."""
     trust: int = 0

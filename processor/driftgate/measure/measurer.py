@@ -1,4 +1,4 @@
-"""An export request as rows. Python runs once for each new shape, and for spans that carry JSON."""
+"""Turns an export request into rows. Python runs only for new shapes and spans that carry JSON."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -30,6 +30,8 @@ _PLAN_LIFETIME = HOUR  # After it, names that the store has let go are free agai
 
 @dataclass(frozen=True)
 class Batch:
+    """The rows of one request, and the counts of its accepted and rejected spans."""
+
     rows: Rows
     plans: list[Plan]
     digest: int
@@ -70,7 +72,7 @@ def _at_path(document: Any, path: str) -> Any:
 
 
 class Measurer:
-    """Safe to share between threads."""
+    """Scans requests, and caches the plan for each shape of span. Threads may share it."""
 
     def __init__(self, settings: MeasureSettings, load_quotas: Callable[[], Quotas]) -> None:
         self._settings = settings
@@ -93,7 +95,7 @@ class Measurer:
     def measure(
         self, request: bytes, now: int, oldest: int, projects: frozenset[str] | None = None
     ) -> Batch:
-        """With `projects`, the spans of any other are rejected."""
+        """Rejects spans that ended before `oldest`, and those outside `projects` if it is given."""
         spans = scan(request, self._table)
         plans = self._plans_for(spans, now, projects)
         if any(map(_READS_JSON, plans)):

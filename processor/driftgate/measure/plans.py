@@ -1,4 +1,4 @@
-"""Conventions applied to one shape of span. The plan then serves every span of that shape."""
+"""Decides what spans mean, once for each shape: the spans that share a name and labels."""
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
@@ -36,6 +36,8 @@ _NAME_PATTERNS = [
 
 @dataclass(eq=False)
 class Plan:
+    """The labels and flags that every span of one shape gets, or the reason to reject them."""
+
     scope: tuple[str, str]
     """The project and environment under which rejected spans are counted."""
     row: bytes
@@ -46,10 +48,10 @@ class Plan:
     json: JsonFields | None = None
     facts: Facts = field(default_factory=dict)
     variants: dict[tuple[str, ...], "Plan"] = field(default_factory=dict)
-    """By the labels found in a span's JSON."""
+    """Plans for the spans whose JSON adds labels, keyed by those labels."""
     flags: int = 0
     names: tuple[str, str] = ("", "")
-    """Its operation and tool: all that it keeps of the spans' name."""
+    """Its operation and tool, which are all that the plan takes from the spans' name."""
 
 
 def _matches(pattern: SpanPattern, facts: Facts) -> bool:
@@ -62,7 +64,7 @@ def _flags(patterns: Iterable[SpanPattern], facts: Facts) -> int:
 
 
 def _operation(facts: Facts, flags: int) -> str:
-    """The span's name less its model, so that a model swap is compared, and with its agent."""
+    """The span's name with its agent added, and its model removed so that a swap is compared."""
     models = {facts.get("request_model"), facts.get("response_model")}
     name = " ".join(part for part in facts["name"].split(" ") if part not in models)
     agent = facts.get("agent", "")
@@ -72,6 +74,7 @@ def _operation(facts: Facts, flags: int) -> str:
 
 
 def _trust(scope: str) -> int:
+    """Ranks an instrumentation scope by TRUSTED_SCOPES. Higher is better, and 0 is unlisted."""
     trusted = [re.fullmatch(pattern, scope) for pattern in conventions.TRUSTED_SCOPES]
     return next((len(trusted) - rank for rank, found in enumerate(trusted) if found), 0)
 
@@ -85,7 +88,10 @@ class Planner:
         self._alike: dict[Hashable, Plan] = {}
 
     def plan(self, facts: Facts, at: int, projects: frozenset[str] | None = None) -> Plan:
-        """`at` is when the spans ended, for that hour's prices. `projects` are the sender's."""
+        """The plan for spans with these facts.
+
+        `at` is when they ended, which selects the prices. `projects` are those the sender may use.
+        """
         # Ids in names make each span a new shape. Planning each would hold up every other sender.
         name = facts["name"]
         meaning = (
@@ -108,7 +114,7 @@ class Planner:
         stream = self._stream(facts)
         salt = stable_id(stream.project, stream.environment)
         if projects is not None and stream.project not in projects:
-            # Before the quotas, and not under its name: nothing of that project may change.
+            # This sender must not use up the project's quotas, or add to its rejections.
             return self._refused((OVERFLOW, UNSET), salt, FORBIDDEN)
         if refusal := self._quotas.refusal(stream):
             # A name that was refused is not stored with the rejections either.
@@ -143,7 +149,7 @@ class Planner:
         )
 
     def _refused(self, scope: tuple[str, str], salt: int, reason: str) -> Plan:
-        """With the usual salt, so that a request is recognised if it is sent again and let in."""
+        """A plan that rejects its spans. It keeps the salt, so that a retry is recognised."""
         row = np.zeros(CUSTOM_LABELS + len(self._settings.metrics), np.int64)
         row[SALT], row[REFUSED] = salt, 1
         return Plan(scope, row.tobytes(), reason)

@@ -68,7 +68,7 @@ class Pricing:
     speech: bool
 
     def rates(self, served: str, asked: str) -> UnitPrices | None:
-        """Those of the model that answered, which after a fallback is not the one asked for."""
+        """The prices of the model that answered, which may be a fallback for the one asked for."""
         answering, wanted = self._listed(served), self._listed(asked)
         is_same = plain_name(served) == plain_name(asked) or answering is wanted
         # A name that no price list knows is the user's own, for a deployment or a route.
@@ -103,7 +103,10 @@ def as_quoted(prices: Mapping[str, float]) -> dict[str, float]:
 
 
 def _spellings(model: str, provider: str) -> Iterator[tuple[str, str | None]]:
-    """Providers come as `openai.chat`, `aws.bedrock`, `Anthropic`, or a proxy's address."""
+    """Yields the model and provider names to look up, most specific first.
+
+    Providers come as `openai.chat`, `aws.bedrock`, `Anthropic`, or a proxy's address.
+    """
     for candidate in (provider, provider.partition(".")[0]):
         if candidate:
             yield model, candidate.lower()
@@ -158,7 +161,7 @@ def _rate(prices: dict[str, float], usage: str) -> float:
 
 
 def call_costs(calls: Array, rates_of_call: Array, rates: Sequence[UnitPrices | None]) -> Array:
-    """Dollars: at configured rates, else as the span says, else at library rates, else NaN."""
+    """Each call's cost: at configured prices, else as reported, else at listed prices, else NaN."""
     tiers: list[list[float]] = []
     first_tier = [0]
     for entry in rates:
@@ -176,7 +179,7 @@ def call_costs(calls: Array, rates_of_call: Array, rates: Sequence[UnitPrices | 
 
 @kernel
 def _at_rates(usage: Array, rate: Array) -> float:
-    """NaN unless a rate applies to something that was used: no price is not a price of zero."""
+    """One call's cost. It is NaN, and not zero, if nothing that the call used has a price."""
     audio_read = min(usage[_AUDIO_READ], usage[_READ])
     audio_input = usage[_AUDIO_IN] - min(audio_read, usage[_AUDIO_IN])
     billed = (

@@ -13,7 +13,7 @@ InUse = tuple[Iterable[Stream], Iterable[Detail]]
 
 
 def shortened(name: str, longest: int = MAX_NAME_LENGTH) -> str:
-    """Long names stay distinct: a hash of the whole stands for what was cut."""
+    """Cuts a long name and appends a hash of the whole, so that different names stay different."""
     if len(name) <= longest:
         return name
     return f"{name[: longest - 9]}…{stable_id(name) & 0xFFFFFFFF:08x}"
@@ -40,7 +40,7 @@ class Quotas:
         self._names: dict[str, dict[str, set[str]]] = {}
 
     def refusal(self, stream: Stream) -> str | None:
-        """The limit that a new stream would pass. Streams are refused, never blended."""
+        """Admits a stream and returns None, or names the limit that it would exceed."""
         if stream.project not in self._projects:
             if len(self._projects) >= self._max_projects:
                 return "projects"
@@ -51,6 +51,7 @@ class Quotas:
         return None if self._admit(stream.project, "version", stream.version) else "versions"
 
     def name(self, project: str, kind: str, name: str) -> str:
+        """The name to store: this one, shortened, or OVERFLOW if the project has too many."""
         name = shortened(name)
         return name if not name or self._admit(project, kind, name) else OVERFLOW
 

@@ -116,5 +116,5 @@ class Rows:
 
 
 def take(rows: Array, mask: Array) -> Array:
-    """`rows[mask]`, which NumPy copies field by field, at many times the cost."""
+    """The same as `rows[mask]`, but many times faster, because NumPy copies that field by field."""
     return rows if mask.all() else rows.take(np.flatnonzero(mask))

@@ -1,4 +1,7 @@
-"""The trees of buckets. `due` is when a root rolls up, or when a child expires."""
+"""Stores and finds buckets, their sketches, and the marks at which snapshots ended.
+
+A bucket's `due` column is when it rolls up if it is a root, and when it expires if it is a child.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -35,16 +38,16 @@ _FIELDS = ("level", "period_start", "period_end", *_EXTENT)
 _QUERY = select(
     buckets.c.parent, buckets.c.stream, *STREAM_COLUMNS, *buckets.c[_FIELDS], buckets.c.id
 ).join_from(buckets, streams, buckets.c.stream == streams.c.id)
-# Spelt out, since a partial index is not used for a value that is bound later.
+# A literal, because a partial index is not used for a value that is bound later.
 _IS_ROOT = buckets.c.parent == literal_column(str(ROOT))
 
-# Built once: that takes longer than running most of them.
+# These statements are built once, because building one takes longer than running it.
 _IDS: Any = bindparam("ids", expanding=True)
 _ROOTS = _QUERY.where(_IS_ROOT)
 _ROOTS_OF_PROJECT = _ROOTS.where(
     buckets.c.stream.in_(select(streams.c.id).where(streams.c.project == bindparam("project")))
 )
-# Arithmetic keeps SQLite from going through every root of the level.
+# The `+ 0` stops SQLite from using the level index, which would scan every root of the level.
 _ROOTS_AT_LEVEL = _ROOTS.where(buckets.c.stream.in_(_IDS), buckets.c.level + 0 == bindparam("at"))
 _CHILDREN = _QUERY.where(buckets.c.parent.in_(_IDS))
 _DUE = (
@@ -65,6 +68,8 @@ _MOVE = update(buckets).where(buckets.c.id == bindparam("moved"))
 
 
 class Buckets:
+    """The bucket tables, as one transaction sees them."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._streams: dict[int, Stream] = {}
@@ -100,7 +105,7 @@ class Buckets:
         return self._by_parent(ready)[ROOT]
 
     def load(self, wanted: Sequence[Bucket]) -> None:
-        """Give these buckets their content."""
+        """Reads the cells and centroids of those buckets that lack them."""
         by_id = {bucket.id: bucket for bucket in wanted if bucket.content is None}
         for chunk in in_chunks(list(by_id)):
             found = self._connection.execute(_CONTENTS, {"ids": chunk})
@@ -108,7 +113,10 @@ class Buckets:
                 by_id[bucket].content = CELL_LAYOUTS.widen(cells, layout), centroids
 
     def add_roots(self, new: Sequence[Bucket]) -> None:
-        """Those without an id get one. The caller's write lock makes that safe."""
+        """Stores buckets as roots. One that has an id replaces the stored bucket of that id.
+
+        The others are numbered here, so the caller must hold the write lock.
+        """
         if not new:
             return
         highest = self._connection.scalar(select(func.max(buckets.c.id))) or ROOT
@@ -126,6 +134,7 @@ class Buckets:
         execute_many(self._connection, insert(sketches), sketches.c.keys(), contents)
 
     def set_parents(self, moves: Sequence[tuple[Bucket, Bucket | None]]) -> None:
+        """Gives each bucket a new parent. None makes it a root."""
         changes = [
             (bucket.id, parent.id, bucket.expires_as_child_at())
             if parent
@@ -142,7 +151,7 @@ class Buckets:
         self._remove(buckets.c.due <= now, ~_IS_ROOT)
 
     def expire(self, before: int) -> None:
-        """`before` must be a UTC midnight, so that whole trees go."""
+        """Deletes older buckets and marks. `before` must be a UTC midnight, so whole trees go."""
         self._remove(buckets.c.last_span < before)
         self._connection.execute(delete(marks).where(marks.c.instant < before))
 
@@ -184,7 +193,7 @@ class Buckets:
 
 
 def mark_end(database: Database, project: str, environment: str, instant: int) -> int:
-    """Keep buckets from ever merging across a snapshot's end. Returns the edge really used."""
+    """Stops buckets from ever merging across a snapshot's end. Returns the edge really used."""
     with database.write() as connection:
         buckets = Buckets(connection)
         roots = buckets.roots(project, environment)

@@ -20,11 +20,11 @@ FOREVER = 2**63 - 1
 WIDTHS = (SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
 TOP = len(WIDTHS) - 1
 
-# How long a child is kept after its end: the promised span of exact edges, and a parent's width.
+# By level, how long a child is kept: as long as edges stay that exact, plus its parent's width.
 # A late span that went straight into an hour's bucket must not blur an edge 6 hours old.
 _KEPT = {0: 16 * MINUTE, 1: 16 * MINUTE, 2: 7 * HOUR + 10 * MINUTE, 3: 8 * HOUR}
 _LEAF_LEVELS, _LEAF_AGES = np.array([0, 2, 4]), np.array([_KEPT[0], _KEPT[2]])
-_STRAGGLERS = 20 * SECOND
+_STRAGGLERS = 20 * SECOND  # How long a roll-up waits for late spans.
 
 Marks = Callable[[int, int], Mapping[tuple[str, str], Sequence[int]]]
 """The ends of each scope's snapshots between two instants, in order."""
@@ -46,14 +46,14 @@ class Bucket:
     """As `first` and `last`, of the spans that some metric reads. FOREVER and 0 if none."""
     id: int | None = None
     content: tuple[bytes, bytes] | None = None
-    """Its cells and centroids, if they are at hand."""
+    """Its cells and centroids, if they have been loaded."""
 
     @property
     def extent(self) -> tuple[int, int, int, int, int]:
         return self.first, self.last, self.spans, self.first_work, self.last_work
 
     def absorb(self, other: "Bucket") -> None:
-        """Take the place of a bucket of the same period."""
+        """Takes over the id of a stored bucket of the same period, and adds in its extent."""
         self.id, self.spans = other.id, self.spans + other.spans
         self.first, self.last = min(self.first, other.first), max(self.last, other.last)
         self.first_work = min(self.first_work, other.first_work)
@@ -76,7 +76,7 @@ Children = Callable[[Sequence[Bucket]], Mapping[int | None, list[Bucket]]]
 
 
 def leaf_levels(ends: Array, now: int) -> Array:
-    """Spans that arrive late go straight into the narrowest buckets still kept for their age."""
+    """The level for spans that ended at these times: the narrowest still kept for their age."""
     return _LEAF_LEVELS[np.searchsorted(_LEAF_AGES, now - ends)]
 
 
@@ -101,6 +101,8 @@ def periods(
 
 @dataclass(frozen=True)
 class Cover:
+    """The buckets that make up a window, and the edges that were really used."""
+
     start: int
     end: int
     inside: list[Bucket]

@@ -58,13 +58,13 @@ class Cells:
         return np.concatenate(([0], np.cumsum(self.cells["centroids"])))
 
     def merge(self, group: Array, groups: int) -> "Cells":
-        """Cell `i` goes into cell `group[i]` of the result, or nowhere if that is negative."""
+        """Merges cell `i` into cell `group[i]` of the result. A negative group drops the cell."""
         merged, centroids = np.zeros(groups, CELL), np.empty_like(self.centroids)
         _merge(self.cells, self.centroids, group, merged, centroids, np.empty(groups, np.int64))
         return _compressed(merged, centroids)
 
     def by_bucket(self, bucket: Array, buckets: int) -> Iterator[tuple[bytes, bytes]]:
-        """Each bucket's stored form, with one cell for each of its series."""
+        """Yields each bucket's blobs of cells and centroids, with one cell for each series."""
         series, examples = distinct(self.cells["label"], bucket << 16 | self.cells["measure"])
         order = np.argsort(bucket[examples], kind="stable")
         rank = np.empty_like(order)
@@ -88,7 +88,7 @@ def digest_of(centroids: Array) -> TDigest:
 def tally(
     measure: Measure, rows: Array, values: Array, series: Array, labels: Array
 ) -> tuple[Cells, Array]:
-    """One measure of rows, as a cell for each series that has it; and which series those are."""
+    """Tallies one measure of the rows. Returns the cells, and the number of each one's series."""
     cells = np.zeros(len(labels), CELL)
     centroids = np.empty((len(rows) if measure.sketched else 0, 2))
     cursors = np.empty(len(cells), np.int64)
@@ -99,6 +99,7 @@ def tally(
 
 
 def _compressed(cells: Array, centroids: Array) -> Cells:
+    """Reduces every cell that has more than MAX_CENTROIDS centroids to a t-digest."""
     sizes = cells["centroids"]
     ends = np.cumsum(sizes)
     parts, done = [], 0
@@ -121,6 +122,7 @@ def _start_cursors(cells: Array, cursors: Array) -> None:
 
 @inlined
 def multiplicity(rows: Array, row: int) -> int:
+    """How many spans a row stands for."""
     return int(rows[row]["value"]) if rows[row]["flags"] & MANY else 1
 
 

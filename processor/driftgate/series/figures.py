@@ -1,4 +1,4 @@
-"""A window's tallies become the figures that are shown, pinned and compared."""
+"""Turns a window's tallies into the figures that are shown, pinned and compared."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,15 +39,19 @@ SIGNIFICANT_DIGITS = 6
 """Far finer than a sketch's error, and short enough to read in a diff."""
 _SPREAD_DIGITS = 4
 _FEWER, _MORE = 0.6, 0.1
-"""Calls within these multiples of the requests' square root count as one a request. Chance moves
-the calls of requests that loop by about twice that root, so they rarely land so near."""
-_USUAL_LOOP = 3
-_MOST_ALIKE = 10
+"""How far the number of calls may be below or above the number of requests, in square roots of the
+latter, and still mean one call a request. Requests that loop rarely come this close by chance."""
+_USUAL_LOOP = 3  # The calls assumed of a request that loops.
+_MOST_ALIKE = 10  # The most calls that are counted as one sample.
 _LEAST_EVIDENCE = 20
-"""So that a batch job under one root span is not a single sample."""
+"""Grouping calls never leaves fewer samples, or a batch job under one root span would be one."""
+_KINDS = ("llm", "stt", "tts")
+_DOLLAR_DIGITS = 12
+"""Rounding to this many digits removes only the error of adding floats."""
 
 
 def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
+    """Builds a window's metrics, totals, breakdown, sketches and notes."""
     overall, totals = tallies.overall, make_totals(tallies)
     breakdown = _breakdown(tallies, totals.requests)
     custom = _custom(overall)
@@ -67,12 +71,14 @@ def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
 
 
 def overall_metrics(tallies: Tallies, totals: Totals) -> dict[str, Figure]:
+    """The built-in and user-defined metrics of the whole window."""
     overall = tallies.overall
     built_in = _built_in(overall, totals.unpriced_models, totals.requests)
     return built_in | _user_defined(overall, _custom(overall), totals.requests)
 
 
 def _custom(overall: Mapping[str, Tally]) -> dict[str, Metric]:
+    """The user-defined metrics that the window has, by the name of their measure."""
     return {key: metric for key in sorted(overall) if (metric := metric_of_measure(key))}
 
 
@@ -94,7 +100,7 @@ def _notes(spans: Tally, breakdown: Sequence[Row], unpriced: Sequence[str]) -> l
 
 
 def _breakdown(tallies: Tallies, requests: int) -> list[Row]:
-    """In order of name, so that a row keeps its place from one baseline to the next."""
+    """A row for each operation, model and tool, sorted so that baselines are easy to diff."""
     rows = []
     for (dimension, name), by_measure in sorted(tallies.rows.items()):
         metrics = _built_in(by_measure, [name], requests)
@@ -129,7 +135,11 @@ def _built_in(
         if not tally.eligible:
             continue
         if not isinstance(metric.statistic, Spend):
-            alike = _least_loop(by_measure, tally, requests) if metric.unit == "tokens" else 1
+            alike = (
+                _assumed_calls_per_request(by_measure, tally, requests)
+                if metric.unit == "tokens"
+                else 1
+            )
             figures[name] = _figure(metric, tally, requests, alike)
         elif (per := by_measure.get(metric.statistic.per, NOTHING)).eligible:
             figures[name] = _cost(by_measure, tally, per, unpriced, requests)
@@ -150,6 +160,7 @@ def _user_defined(
 
 
 def _figure(metric: Metric, tally: Tally, requests: int, least_alike: int = 1) -> Figure:
+    """One metric's value and evidence. `least_alike` is explained in `_independent`."""
     if tally.count == 0:
         return _unreported(tally)
     if not isinstance(metric.statistic, Quantile):
@@ -162,8 +173,8 @@ def _figure(metric: Metric, tally: Tally, requests: int, least_alike: int = 1) -
         value=_rounded(value),
         samples=tally.count,
         eligible=tally.eligible,
-        effective=_unless_all(_independent(tally, requests, least_alike), tally.count),
-        deviation=_root(_variance(tally)) if isinstance(metric.statistic, Mean) else None,
+        effective=_if_fewer(_independent(tally, requests, least_alike), tally.count),
+        deviation=_deviation(_variance(tally)) if isinstance(metric.statistic, Mean) else None,
     )
 
 
@@ -174,26 +185,27 @@ def _cost(
     unpriced: Sequence[str],
     requests: int,
 ) -> Figure:
+    """The money spent on `calls`, divided by `per`, which tallies either calls or requests."""
     if by_measure.get("unpriced", NOTHING).count:
         return replace(_unreported(calls), reason=f"no price for {listed(unpriced, 3)}")
     if calls.count == 0:
         return _unreported(calls)
-    alike, spent = _least_loop(by_measure, calls, requests), spend(by_measure)
-    # A call that left out its input or its output costs too little: it lowers coverage.
-    halves = by_measure.get("half_priced", NOTHING)
-    whole = calls.count - halves.count
+    alike, spent = _assumed_calls_per_request(by_measure, calls, requests), spend(by_measure)
+    # A call that reported only its input or its output looks too cheap, so it counts as unreported.
+    partly_priced = by_measure.get("half_priced", NOTHING)
+    whole = calls.count - partly_priced.count
     if per is calls and whole:
-        per = calls = calls.without(halves)
-        spent -= halves.total
+        per = calls = calls.without(partly_priced)
+        spent -= partly_priced.total
     # A thousand requests that made three calls are three samples of cost.
     samples = min(calls.count, per.count)
     value = spent / per.weight
     effective = min(_independent(calls, requests, alike), _effective(per))
-    # The calls of one request may all be dear together, so more of them earn no credit.
+    # A request's calls may all be expensive together, so their number does not reduce the variance.
     variance = _variance(calls) + by_measure.get("failed_cost", NOTHING).squares / calls.weight
     variance *= (calls.weight / per.weight) ** 2
-    # No request's own total is kept. Unless the calls divide evenly among the requests, their
-    # number a request is taken to be geometric, as from an agent that loops until it is done.
+    # The cost of each request is not stored. Unless the calls divide evenly among the requests,
+    # assume a geometric number of calls in each, as from an agent that loops until it is done.
     if calls.count % per.count:
         without_calls = 1 - effective / _effective(per)
         variance += value**2 * (1 + max(without_calls, effective / _effective(calls)))
@@ -202,17 +214,23 @@ def _cost(
         samples=samples,
         eligible=calls.eligible,
         reported=None if per is calls and whole == samples else whole,
-        effective=_unless_all(effective, samples),
-        deviation=_root(variance),
+        effective=_if_fewer(effective, samples),
+        deviation=_deviation(variance),
     )
 
 
 def _effective(tally: Tally) -> float:
+    """How many samples of equal weight the tally's weighted samples are worth (Kish's formula)."""
     return tally.weight**2 / tally.weight_squares
 
 
-def _least_loop(by_measure: Mapping[str, Tally], calls: Tally, requests: int) -> int:
-    """Unless each request makes as many calls, a few that loop may be making them all."""
+def _assumed_calls_per_request(by_measure: Mapping[str, Tally], calls: Tally, requests: int) -> int:
+    """How many calls to assume that a request makes, if it makes any.
+
+    Only totals are stored, so many requests with one call each look like a few that loop. This
+    returns 1 if the calls divide evenly among the requests or are about as many. Otherwise it
+    assumes a loop, which makes the evidence weaker.
+    """
     if not requests or calls.count % requests == 0:
         return 1
     tried = by_measure.get("llm_failed", calls).count
@@ -221,13 +239,18 @@ def _least_loop(by_measure: Mapping[str, Tally], calls: Tally, requests: int) ->
 
 
 def _independent(tally: Tally, requests: int, least_alike: int) -> float:
-    """The calls of one request share a prompt and a moment, so they count as one sample."""
+    """How many independent samples the tally is worth.
+
+    The calls of one request share a prompt and a moment, so together they count as one sample. A
+    request is taken to make at least `least_alike` of them.
+    """
     alike = min(max(tally.count / requests, least_alike), _MOST_ALIKE) if requests else 1
     effective = _effective(tally)
     return max(effective / alike, min(effective, _LEAST_EVIDENCE))
 
 
-def _unless_all(effective: float, samples: int) -> float | None:
+def _if_fewer(effective: float, samples: int) -> float | None:
+    """The effective number of samples, rounded, or None if it is no less than the real number."""
     return max(round(effective, 1), 1) if round(effective, 1) < samples else None
 
 
@@ -236,11 +259,12 @@ def _variance(tally: Tally) -> float:
     return max(tally.squares / tally.weight - mean * mean, 0) * effective / max(effective - 1, 1)
 
 
-def _root(variance: float) -> float | None:
+def _deviation(variance: float) -> float | None:
     return _rounded(math.sqrt(variance), _SPREAD_DIGITS) if math.isfinite(variance) else None
 
 
 def _ladder(digest: TDigest, samples: int) -> list[float]:
+    """A few dozen quantiles, which stand for a row's distribution in a baseline."""
     shares = [rank / max(samples - 1, 1) for rank in ladder_ranks(samples)]
     return sorted(_rounded(value, _SPREAD_DIGITS) for value in digest.quantile_vec(shares))
 
@@ -260,17 +284,14 @@ def _rounded(value: float, digits: int = SIGNIFICANT_DIGITS) -> float:
     return float(f"{value:.{digits}g}")
 
 
-_KINDS = ("llm", "stt", "tts")
-_DIGITS = 12
-"""Drops only the noise of adding floats."""
-
-
 def spend(by_measure: Mapping[str, Tally]) -> float:
-    """A call that failed may still have been billed."""
+    """The dollars spent, including those billed for calls that failed."""
     return sum(by_measure.get(name, NOTHING).total for name in ("cost", "failed_cost"))
 
 
 def make_totals(tallies: Tallies) -> Totals:
+    """Counts the window's spans, requests, calls, tokens and cost."""
+
     def count(measure: str) -> int:
         return tallies.overall.get(measure, NOTHING).count
 
@@ -294,6 +315,8 @@ def make_totals(tallies: Tallies) -> Totals:
 
 
 def make_usage(by_measure: Mapping[str, Tally], rates: Sequence[UnitPrices | None]) -> Usage:
+    """Counts the calls, tokens and cost of one model, or of the whole window."""
+
     def tally(measure: str) -> Tally:
         return by_measure.get(measure, NOTHING)
 
@@ -306,25 +329,29 @@ def make_usage(by_measure: Mapping[str, Tally], rates: Sequence[UnitPrices | Non
         cached_tokens=round(tally("cached_tokens").total),
         cache_write_tokens=round(tally("cache_write_tokens").total),
         output_tokens=round(tally("output_tokens").total),
-        cost_usd=_exact(spend(by_measure)) if priced or not calls else None,
+        cost_usd=_dollars(spend(by_measure)) if priced or not calls else None,
         rates=[tier for each in rates for tier in _tiers(each)],
     )
 
 
 def _failures(by_measure: Mapping[str, Tally], kind: str) -> int:
-    """Real spans: every call that succeeded is eligible to report a first token or byte."""
+    """Counts failed calls, without sampling weights.
+
+    The calls that succeeded are exactly those eligible to report a first token or byte.
+    """
     succeeded = by_measure.get("llm_ttft" if kind == "llm" else f"{kind}_ttfb", NOTHING).eligible
     return by_measure.get(f"{kind}_failed", NOTHING).count - succeeded
 
 
 def _tiers(rates: UnitPrices | None) -> Iterator[Rates]:
+    """Stored prices as documents show them, with one entry for each tier."""
     if rates is None:
         yield Rates(origin="span")
         return
     for above, prices in ((None, rates.prices), *rates.tiers):
-        usd = {usage: _exact(price) for usage, price in as_quoted(prices).items()}
+        usd = {usage: _dollars(price) for usage, price in as_quoted(prices).items()}
         yield Rates(origin=rates.origin, above_input_tokens=above, usd=usd)
 
 
-def _exact(value: float) -> float:
-    return float(f"{value:.{_DIGITS}g}")
+def _dollars(value: float) -> float:
+    return float(f"{value:.{_DOLLAR_DIGITS}g}")

@@ -20,11 +20,17 @@ from driftgate.series.buckets import FOREVER, Bucket, Marks, leaf_levels, period
 from driftgate.series.cells import CELL, Cells, multiplicity, tally
 from driftgate.series.measures import MEASURES
 
+COPIES_ARRIVE_WITHIN = 10 * SECOND
+MAX_WAITING_IN_A_STREAM = 20_000
+MAX_WAITING = 40_000
+
+_HOLD = COPIES_ARRIVE_WITHIN + SECOND  # A request is committed a moment after it arrives.
+
 FindLabels = Callable[[Collection[int]], Mapping[int, Label]]
 
 
 class Labelled:
-    """An array of rows, with the labels that they name: `labels[index[row]]`."""
+    """Rows together with their labels. Row `i` has the label `labels[index[i]]`."""
 
     def __init__(self, rows: Array, index: Array, labels: list[Label]) -> None:
         self.rows, self.index, self.labels = rows, index, labels
@@ -75,14 +81,9 @@ class Labelled:
         return call_costs(self.rows, self.index, [label.detail.rates for label in self.labels])
 
 
-COPIES_ARRIVE_WITHIN = 10 * SECOND
-MAX_WAITING_IN_A_STREAM = 20_000
-MAX_WAITING = 40_000
-
-_HOLD = COPIES_ARRIVE_WITHIN + SECOND  # A request is stamped before it is committed.
-
-
 class Unfolded:
+    """Journal rows that are not in any bucket yet."""
+
     def __init__(self, samples: Labelled, calls: Labelled) -> None:
         self._samples, self._calls = samples, calls
 
@@ -94,7 +95,10 @@ class Unfolded:
         return Unfolded(self._samples.in_project(project), self._calls.in_project(project))
 
     def fold(self, now: int, marks: Marks, arrived_by: int = FOREVER) -> tuple[list[Bucket], Array]:
-        """Leaf buckets, and the calls left out because a copy may arrive after `arrived_by`."""
+        """Returns the rows as leaf buckets, and the calls that must go on waiting.
+
+        A call waits if a copy of it could still arrive after `arrived_by`.
+        """
         calls = self._calls
         copies = Copies(calls.rows, calls.index, calls.labels)
         waiting = _waiting(calls, copies.group, arrived_by)
@@ -104,9 +108,10 @@ class Unfolded:
 
 
 def _waiting(calls: Labelled, group: Array, arrived_by: int) -> Array:
-    """Past the limits, the oldest calls of the busiest streams stop waiting.
+    """Marks the calls that are recent enough to wait for a copy, within the limits.
 
-    If such a stream has only one instrumentation, all of its calls do: none has had a copy.
+    Over a limit, the oldest calls of the busiest streams stop waiting. If such a stream has a
+    single instrumentation, none of its calls wait, because no copies are expected.
     """
     young = calls.rows["received"] > arrived_by - _HOLD
     stream_of_label, streams = numbered([label.stream for label in calls.labels])
@@ -132,7 +137,7 @@ def _hold_newest(young: Array, stream_of: Array, group: Array, quotas: Array, he
 
 
 def _no_extents(groups: int) -> Array:
-    """A row for each group, in the order of `Bucket.extent`."""
+    """An empty extent for each group, with the fields in the order of `Bucket.extent`."""
     return np.tile(np.array([FOREVER, 0, 0, FOREVER, 0]), (groups, 1))
 
 
@@ -162,7 +167,7 @@ def _extend_by_extents(extents: Array, group: Array, parts: Array) -> None:
 def _buckets(
     streams: Sequence[Stream], extents: Array, levels: Array, marks: Marks
 ) -> tuple[Array, list[Bucket]]:
-    """The buckets of these levels that hold the given extents, and which holds each."""
+    """Puts each extent in a bucket of its level. Returns their bucket numbers, and the buckets."""
     stream_of, distinct_streams = numbered(streams)
     starts, ends = periods(extents[:, 0], levels, stream_of, distinct_streams, marks)
     bucket_of, examples = distinct(starts, stream_of << 8 | levels)
@@ -179,6 +184,7 @@ def _fill(buckets: Sequence[Bucket], cells: Cells, bucket_of_cell: Array) -> Non
 
 
 def _leaves(parts: Sequence[Labelled], now: int, marks: Marks) -> list[Bucket]:
+    """Puts rows into the narrowest buckets that are kept for their age."""
     # Rows are first grouped by stream and second, which no bucket divides.
     streams: list[Stream] = []
     extents, seconds_of_rows = [], []
@@ -198,7 +204,7 @@ def _leaves(parts: Sequence[Labelled], now: int, marks: Marks) -> list[Bucket]:
 
 
 def _tallied(parts: Sequence[Labelled], buckets_of_rows: Sequence[Array]) -> tuple[Cells, Array]:
-    """Every measure of the rows, and the bucket of each cell."""
+    """Tallies every measure of the rows. Returns the cells, and the bucket number of each."""
     tallied, bucket_of_cell = [], []
     for part, bucket_of in zip(parts, buckets_of_rows, strict=True):
         series, examples = distinct(bucket_of, part.index)
@@ -214,12 +220,13 @@ def _tallied(parts: Sequence[Labelled], buckets_of_rows: Sequence[Array]) -> tup
 
 
 def cells_of(buckets: Sequence[Bucket]) -> Cells:
+    """The cells of all these buckets, whose content must be loaded."""
     contents = [bucket.content for bucket in buckets if bucket.content]
     return Cells.decode([cells for cells, _ in contents], [centroids for _, centroids in contents])
 
 
 def widen(buckets: Sequence[Bucket], level: int, marks: Marks) -> tuple[list[int], list[Bucket]]:
-    """The buckets of `level` that hold these, as yet without content; and which holds each."""
+    """Makes empty parents at `level`. Returns each bucket's parent number, and the parents."""
     extents = np.array([bucket.extent for bucket in buckets])
     streams = [bucket.stream for bucket in buckets]
     parent_of, parents = _buckets(streams, extents, np.full(len(buckets), level), marks)
@@ -227,5 +234,6 @@ def widen(buckets: Sequence[Bucket], level: int, marks: Marks) -> tuple[list[int
 
 
 def merge_into(parents: Sequence[Bucket], buckets: Sequence[Bucket], parent_of: list[int]) -> None:
+    """Fills each parent with the merged cells of its children."""
     sizes = [len(bucket.content[0]) // CELL.itemsize for bucket in buckets if bucket.content]
     _fill(parents, cells_of(buckets), np.repeat(parent_of, sizes))

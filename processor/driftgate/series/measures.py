@@ -1,4 +1,4 @@
-"""What is tallied from rows. Buckets store each measure's code, so a code is never reused."""
+"""The measures that are tallied from rows. Buckets store their codes, so never reuse a code."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,10 @@ EVERY_ROW = 0
 
 @dataclass(frozen=True)
 class Measure:
-    """The `column` of rows with any flag of `of` and none of `unless`. NaN is not reported."""
+    """Tallies `column` over the rows that have any flag of `of` and none of `unless`.
+
+    A row whose value is NaN was eligible to report the measure, and did not.
+    """
 
     code: int
     name: str

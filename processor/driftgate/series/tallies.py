@@ -17,6 +17,10 @@ from driftgate.series.cells import Cells, digest_of
 from driftgate.series.fold import FindLabels
 from driftgate.series.measures import BY_CODE, COST, COST_FROM_SPAN, Measure
 
+_MOMENTS = ["count", "eligible", "weight", "weight_squares", "total", "squares"]
+_FROM_SPAN = msgspec.json.encode(None)
+_RATES: msgspec.json.Decoder[UnitPrices | None] = msgspec.json.Decoder(UnitPrices | None)
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -32,7 +36,7 @@ class Tally:
     digest: TDigest | None = None
 
     def without(self, part: "Tally") -> "Tally":
-        """As if those spans had not reported it. A digest cannot follow."""
+        """This tally as if the spans of `part` had not reported the measure. It has no digest."""
         # Beside a huge weight the rest can round to nothing, but each span weighs at least 1.
         count = self.count - part.count
         weight = max(self.weight - part.weight, count)
@@ -59,11 +63,6 @@ class Tallies:
     """By model: each set of rates that priced it. None stands for costs read from spans."""
 
 
-_MOMENTS = ["count", "eligible", "weight", "weight_squares", "total", "squares"]
-_FROM_SPAN = msgspec.json.encode(None)
-_RATES: msgspec.json.Decoder[UnitPrices | None] = msgspec.json.Decoder(UnitPrices | None)
-
-
 def _tallies(cells: Cells, *, digests: bool = True) -> Iterator[Tally]:
     ranges = pairwise(cells.offsets().tolist())
     for moments, (start, end) in zip(cells.cells[_MOMENTS].tolist(), ranges, strict=True):
@@ -75,6 +74,7 @@ def _tallies(cells: Cells, *, digests: bool = True) -> Iterator[Tally]:
 def _rates(
     series: Sequence[tuple[Detail, Measure]], counts: Array
 ) -> dict[str, list[UnitPrices | None]]:
+    """For each model, the prices that were really applied to at least one call."""
     priced: Counter[tuple[str, bytes]] = Counter()
     for (detail, measure), count in zip(series, counts.tolist(), strict=True):
         if measure is COST or measure is COST_FROM_SPAN:
@@ -88,7 +88,7 @@ def _rates(
 
 
 def _series(cells: Array, find: FindLabels) -> tuple[Array, list[tuple[Detail, Measure]]]:
-    """Each cell's series. Labels that share a detail, as those of many versions do, are one."""
+    """Numbers each cell's series, and lists the series. Versions that share a detail share one."""
     label_of, examples = distinct(cells["label"])
     ids = cells["label"][examples].tolist()
     labels = find(ids)
@@ -99,6 +99,7 @@ def _series(cells: Array, find: FindLabels) -> tuple[Array, list[tuple[Detail, M
 
 
 def summarise(cells: Cells, find: FindLabels, *, row_digests: bool = True) -> Tallies:
+    """Merges cells into tallies. Without `row_digests` it is faster, and rows lack percentiles."""
     series_of, series = _series(cells.cells, find)
     places: list[tuple[Dimension | None, str, str] | None] = [
         (

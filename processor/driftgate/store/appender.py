@@ -1,4 +1,4 @@
-"""Writes on the driver's own cursor. Through SQLAlchemy, a commit costs more than its scan."""
+"""Fast writes on the driver's own cursor. Through SQLAlchemy, they would dominate ingest time."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,7 +21,7 @@ def execute_many(
     names: Sequence[str],
     rows: Sequence[tuple[object, ...]],
 ) -> None:
-    """Without SQLAlchemy's work on each row, which takes several times the database's."""
+    """Runs a statement for many rows, skipping SQLAlchemy's slow work on each row."""
     if not rows:
         return
     compiled = statement.compile(dialect=connection.dialect, column_keys=list(names))

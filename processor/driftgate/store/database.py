@@ -16,7 +16,7 @@ from driftgate.store.schema import HEAD, VERSION_TABLE
 
 Item = TypeVar("Item")
 
-# A mistyped URL must not be taken for a file's name: errors repeat that, password and all.
+# A mistyped URL must not be taken for a path, because errors would print it with its password.
 _NOT_A_PATH = re.compile(
     r"://|^\s*postgres(ql)?:|^[^/\\]+:[^/\\]*@|(^|[\s;&?])(host|dbname|password)\s*=", re.IGNORECASE
 )
@@ -25,6 +25,8 @@ _LONG_WAIT_SECONDS = 30
 
 
 class _Turn:
+    """A lock that reports the store as busy if it cannot be taken in time."""
+
     def __init__(self, store: str, holders: int = 1, wait: float = WAIT_SECONDS) -> None:
         self._lock = threading.Lock() if holders == 1 else threading.Semaphore(holders)
         self._store, self._wait = store, wait
@@ -38,6 +40,8 @@ class _Turn:
 
 
 class Database:
+    """An SQLite or PostgreSQL store. Opening it migrates it to the current revision."""
+
     def __init__(self, target: str, *, create: bool) -> None:
         self.kind: Literal["local", "database"] = (
             "database" if _NOT_A_PATH.search(target) else "local"
@@ -73,13 +77,13 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """One snapshot."""
+        """A read-only transaction that sees one consistent state of the store."""
         with self._transaction("read") as connection:
             yield connection
 
     @contextmanager
     def read_windows(self) -> Iterator[Connection]:
-        """A snapshot for reading traffic, which holds the journal in memory: few run at once."""
+        """Like `read`, for readers that hold the journal in memory. Only a few run at once."""
         with self._reading_windows, self._transaction("read") as connection:
             yield connection
 
@@ -99,7 +103,7 @@ class Database:
 
     @contextmanager
     def append(self) -> Iterator[Appender]:
-        """The same, for every export: on a connection that stays open."""
+        """Like `add`, on a connection that stays open, which is fast enough for every export."""
         self._refuse_newer()
         with self._appending, self._errors():
             try:
@@ -112,7 +116,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, purpose: str) -> Iterator[Connection]:
-        if purpose != "write":  # Which looks again, at every fold.
+        if purpose != "write":  # A write reads the revision afresh.
             self._refuse_newer()
         with self._errors(), self._engine.connect() as connection:
             if purpose == "write" and self.kind == "database":
@@ -153,7 +157,7 @@ class Database:
             revision = self._revision(connection)
         if revision is None and not create:
             raise DriftgateError(f"{self.name} holds no driftgate store. `serve` creates one.")
-        if self.kind == "local" and create:  # Not only a new one: a backup has no write-ahead log.
+        if self.kind == "local" and create:  # A restored backup needs its write-ahead log too.
             with self._errors(), self._engine.connect() as connection:
                 sqlite.prepare_file(connection)
         if revision == HEAD:
@@ -191,5 +195,5 @@ class Database:
 
 
 def in_chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    """Both databases limit how many values one statement may bind."""
+    """Splits a list, because both databases limit how many values one statement may bind."""
     return (items[start : start + 5000] for start in range(0, len(items), 5000))

@@ -1,4 +1,7 @@
-"""Acknowledged rows that are not yet in a bucket, and what keeps them from counting twice."""
+"""The journal: rows that were acknowledged to a sender and are not yet in a bucket.
+
+Folding takes rows out and keeps their fingerprints for a while, so that a repeat counts once.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +24,7 @@ _WAITING = 0
 """The id of the entry that holds calls which wait for their copies."""
 
 _MOST_ENTRIES = 10_000
-# SQLite goes through a blob again to delete it, so do that while it is cached.
+# SQLite reads a blob again to delete it, so entries are deleted in pieces that fit in its cache.
 _PIECE_BYTES = 1 << 20
 _SLOTS = 256  # How many pairs of label and second `condense` follows at once.
 
@@ -52,7 +55,7 @@ class Claim:
 
 
 def append(appender: Appender, parts: Sequence[Rows], now: int) -> int:
-    """Returns the bytes added."""
+    """Adds the rows as one entry, and returns its size in bytes."""
     samples, absorbed = condense([rows.samples for rows in parts])
     calls = b"".join([rows.calls.view(np.uint8).data for rows in parts])
     if len(samples) or calls:
@@ -68,6 +71,7 @@ def backlog(connection: Connection) -> Backlog:
 
 
 def read(connection: Connection) -> Rows:
+    """Every row in the journal, including the calls that wait for copies."""
     samples, calls = bytearray(), bytearray()
     for entry in connection.execute(_ROWS):
         samples += SAMPLE_LAYOUTS.widen(entry.samples, entry.samples_layout)
@@ -76,9 +80,9 @@ def read(connection: Connection) -> Rows:
 
 
 def claim(connection: Connection, size: int) -> Claim | None:
-    """Takes out about `size` bytes of entries, and the waiting calls.
+    """Removes and returns about `size` bytes of the oldest entries, and the waiting calls.
 
-    Their fingerprints stay, so that a restart forgets none.
+    Their fingerprints are stored, so that repeats are still recognised after a restart.
     """
     query = select(journal.c.id, journal.c.received, _SIZE).order_by(journal.c.id)
     pieces: dict[int, list[int]] = {}
@@ -115,12 +119,14 @@ def claim(connection: Connection, size: int) -> Claim | None:
 
 
 def put_back(connection: Connection, claimed: Claim, waiting: Array) -> None:
+    """Returns to the journal the claimed calls that are still waiting for copies."""
     if len(waiting):
         blobs = {"samples": b"", "calls": waiting.tobytes(), "absorbed": b"", **_LAYOUTS}
         connection.execute(insert(journal), {"id": _WAITING, "received": claimed.received, **blobs})
 
 
 def _forget_surplus(connection: Connection) -> None:
+    """Deletes the oldest fingerprints beyond REMEMBERED_SPANS."""
     size = fingerprints.c.spans
     newer = select(
         fingerprints.c.id,
@@ -131,7 +137,10 @@ def _forget_surplus(connection: Connection) -> None:
 
 
 def folded_fingerprints(connection: Connection, after: int) -> Iterator[tuple[int, Array]]:
-    """Each later fold's number, and its spans. Folds take turns, so numbers appear in order."""
+    """Yields the number and the fingerprints of each fold after fold `after`.
+
+    Folds hold the write lock, so a lower number never appears later.
+    """
     later = select(fingerprints.c.id).where(fingerprints.c.id > after).order_by(fingerprints.c.id)
     for entry in connection.scalars(later).all():
         packed = connection.scalar(select(fingerprints.c.packed).where(fingerprints.c.id == entry))
@@ -148,7 +157,10 @@ def expire(connection: Connection, now: int) -> None:
 
 
 def condense(parts: Sequence[Array]) -> tuple[Array, Array]:
-    """Rows that fold as all these samples would, and the fingerprints of those left out."""
+    """Shrinks the journal by combining samples that are only counted, such as health probes.
+
+    Returns rows that fold to the same buckets, and the fingerprints of the rows that were dropped.
+    """
     samples = np.frombuffer(bytearray().join([part.view(np.uint8).data for part in parts]), SAMPLE)
     absorbed = np.empty(len(samples), np.int64)
     kept = _condense(samples, absorbed, np.zeros((_SLOTS, 2), np.int32))
@@ -157,7 +169,11 @@ def condense(parts: Sequence[Array]) -> tuple[Array, Array]:
 
 @kernel
 def _condense(rows: Array, absorbed: Array, slots: Array) -> int:
-    """In place. Of alike rows in one second, one keeps the earliest end, and one the latest."""
+    """Condenses in place, and returns how many rows are kept.
+
+    Rows with the same label, weight and second become two. One has their earliest end. The other
+    has their latest end, the flag MANY, and in `value` the number of rows that it stands for.
+    """
     kept = 0
     for index in range(len(rows)):
         row = rows[index]

@@ -1,4 +1,4 @@
-"""The names behind the ids in rows and buckets."""
+"""Stores and finds the streams and labels that rows and buckets refer to by id."""
 
 from collections.abc import Collection
 from functools import lru_cache
@@ -35,6 +35,7 @@ def save(connection: Connection, new: Collection[Label], now: int) -> None:
 def _touch(
     connection: Connection, table: Table, rows: dict[int, dict[str, object]], now: int
 ) -> None:
+    """Inserts the rows that are new, and marks all of them as used now."""
     statement = upsert(connection.dialect, table).on_conflict_do_update(
         index_elements=["id"], set_={"used": now}
     )

@@ -30,7 +30,7 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "20000",
 }
-# The idle limit frees a request from a replica that froze while committing it, for the retry.
+# The idle limit ends the commit of a replica that froze, so that the sender's retry can succeed.
 _SESSION = f"""
     SET lock_timeout = '{WAIT_SECONDS}s';
     SET idle_in_transaction_session_timeout = '5s';
@@ -59,7 +59,7 @@ _BAD_URL = (
 
 
 def open_engine(target: str) -> tuple[Engine, str]:
-    """Also returns the database's address, which holds no credentials."""
+    """Returns an engine, and the database's address without any credentials."""
     if not target.startswith(("postgresql://", "postgres://")):
         raise DriftgateError("A store is an SQLite file's path, or a postgresql:// URL.")
     try:
@@ -75,7 +75,7 @@ def open_engine(target: str) -> tuple[Engine, str]:
         raise DriftgateError(_BAD_URL)
     if not re.fullmatch(r"[0-9,]*", given.get("port", "")):
         raise DriftgateError(_BAD_URL)
-    # As is a whole one, when the options start with `&` or `;` in place of `?`.
+    # The same happens to a whole password if the options start with `&` or `;` in place of `?`.
     if any("password=" in given.get(part, "").lower() for part in ("host", "dbname")):
         raise DriftgateError(_BAD_URL)
 
@@ -96,7 +96,7 @@ def open_engine(target: str) -> tuple[Engine, str]:
 
     @sa.event.listens_for(engine, "before_cursor_execute", named=True)
     def read_blobs_as_they_are(cursor: Any, context: Any, **_: Any) -> None:
-        """As text they are hexadecimal: twice the size, and decoded byte by byte."""
+        """Asks for blobs in binary. As text they are twice the size, and slow to decode."""
         columns = getattr(context.invoked_statement, "selected_columns", ())
         if any(isinstance(column.type, sa.LargeBinary) for column in columns):
             cursor.format = psycopg.pq.Format.BINARY
@@ -120,7 +120,7 @@ def _address(given: dict[str, str]) -> str:
 
 
 def take_write_lock(connection: Connection) -> None:
-    """It is held until the transaction ends."""
+    """Takes the lock that all replicas share, until the transaction ends."""
     high, low = _WRITE_LOCK
     lock = f"SELECT pg_advisory_xact_lock({high}, {low})"
     for _ in range(_LOCK_ATTEMPTS - 1):
@@ -140,7 +140,7 @@ def take_write_lock(connection: Connection) -> None:
 
 
 def with_schema(connection: Connection, address: str) -> str:
-    """Stores in two schemas of one database are two sources."""
+    """Adds the schema to the address, so that two stores in one database are told apart."""
     schema = connection.exec_driver_sql(
         "SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
         f"WHERE pg_class.oid = '{VERSION_TABLE}'::regclass"
@@ -149,7 +149,7 @@ def with_schema(connection: Connection, address: str) -> str:
 
 
 def require_room(connection: Connection, address: str) -> None:
-    """Refuse to start a store where it would fail later, or be taken for another's tables."""
+    """Refuses to create a store if the encoding, the schema or existing tables would break it."""
     encoding, schema = connection.exec_driver_sql(
         "SELECT current_setting('server_encoding'), current_schema()"
     ).one()

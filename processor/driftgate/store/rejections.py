@@ -1,4 +1,4 @@
-"""Counts of the spans that were turned away. Most senders never look at what they are told."""
+"""Stores counts of rejected spans, because most senders ignore the reply that reports them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Rejection:
 
 
 def add(appender: Appender, counts: Mapping[tuple[str, str, str], int], now: int) -> None:
-    """`counts` is by project, environment and reason."""
+    """Adds to the stored counts. `counts` is keyed by project, environment and reason."""
     for key, spans in sorted(counts.items()):  # In one order, so that replicas cannot deadlock.
         names = dict(zip(_KEY, key, strict=True))
         if not appender.insert(rejections, **names, spans=spans, last_at=now):

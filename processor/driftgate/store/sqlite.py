@@ -41,7 +41,7 @@ def open_engine(path: str, create: bool) -> Engine:
 
 
 def prepare_file(connection: Connection) -> None:
-    """What can only be set outside a transaction, before the first table is made."""
+    """Sets the page size and the write-ahead log, which cannot be done in a transaction."""
     connection.exec_driver_sql(f"PRAGMA page_size = {_PAGE_SIZE}")
     # Of two processes that switch at once, SQLite fails one without waiting.
     deadline = time.monotonic() + WAIT_SECONDS
