@@ -84,7 +84,7 @@ def test_the_migrated_tables_are_those_of_the_schema(database):
 
 
 def test_a_command_opens_the_store_with_no_server(store, cli, clock, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("driftgate.cli.source.Clock", lambda: clock)
+    monkeypatch.setattr("driftgate.cli.flags.Clock", lambda: clock)
     checked = cli("check", "-p", "shop", "--environment=prod", "--format=json", "--store", store)
     assert checked.code == 1, checked
     found = {each["metric"]: each for each in checked.json["findings"]}["latency_p50_ms"]
