@@ -116,6 +116,7 @@ def expect(verdict, server, baseline_file=None, **selectors):
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "http"])
+@pytest.mark.slow
 def test_live_spans_give_each_of_the_six_exit_codes(receiver, protocol, gate, other_gate, tmp_path):
     project, file = tmp_path.name, tmp_path / "baseline.json"
     send(receiver, protocol, project)

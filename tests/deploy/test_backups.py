@@ -27,6 +27,7 @@ def empty_database(postgres):
 
 
 @pytest.mark.parametrize("onto", ["the same store", "a new one"])
+@pytest.mark.slow
 def test_a_backup_restores_spans_and_baselines(tmp_path, backend, store, onto, request):  # noqa: F811
     backup, restore = documented({"sqlite": "SQLite", "postgresql": "PostgreSQL"}[backend])
     path = os.environ["PATH"]

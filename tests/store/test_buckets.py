@@ -23,6 +23,7 @@ def rows(database, table):
         return connection.scalar(select(func.count()).select_from(table))
 
 
+@pytest.mark.slow
 def test_percentiles_stay_within_half_a_percent_after_a_week(database, ingest, upkeep, clock):
     rng = np.random.default_rng(7)
     sent = {name: [] for name in DISTRIBUTIONS}
