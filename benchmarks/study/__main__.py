@@ -10,8 +10,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.study.series import RECORDINGS, all_series
-from benchmarks.study.windows import baseline_of, figures_of, policy
-from driftgate.gate.compare import compare
+from benchmarks.study.windows import baseline_of, compare, figures_of, policy
 
 MOST_FALSE_DRIFT = {50: 5.0, 200: 1.5, 2000: 1.5, "replay": 1.0}
 LOOKS = 10

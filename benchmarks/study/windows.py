@@ -6,7 +6,9 @@ import numpy as np
 
 from driftgate.baselines.pinning import pin
 from driftgate.documents.figures import Source, Window
+from driftgate.gate.judge import judge
 from driftgate.gate.policy import PolicyConfig, resolve_policy
+from driftgate.report.result import describe
 from driftgate.series.cells import digest_of
 from driftgate.series.figures import make_figures
 from driftgate.series.measures import MEASURES
@@ -46,6 +48,10 @@ def figures_of(requests):
 
 def baseline_of(requests, min_samples=20):
     return pin(figures_of(requests), policy(min_samples=min_samples), NOW)
+
+
+def compare(baseline, figures, policy):
+    return describe(judge(baseline, figures, policy))
 
 
 def _tally(name, values, weights):

@@ -5,6 +5,7 @@ Instants are nanoseconds since the Unix epoch.
 
 import re
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from driftgate.errors import DriftgateError
@@ -24,6 +25,16 @@ _UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
 _LENGTH = re.compile(r"([0-9]{1,9})([smhd])")
 
 
+@dataclass(frozen=True)
+class TimeRange:
+    """A window of time, from `start` up to but not including `end`. A start of 0 is no limit."""
+
+    start: int
+    end: int
+    period: str | None = None
+    """How the user named it, such as `week`."""
+
+
 class Clock:
     def now(self) -> int:
         return time.time_ns()
@@ -35,6 +46,10 @@ class Clock:
 
 def to_datetime(instant: int) -> datetime:
     return _EPOCH + instant // 1000 * _MICROSECOND
+
+
+def next_second(instant: int) -> int:
+    return (instant // SECOND + 1) * SECOND
 
 
 def to_instant(moment: datetime) -> int:

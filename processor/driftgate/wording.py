@@ -33,10 +33,6 @@ def movement(before: float, after: float, unit: str) -> str:
     return f"{change(before, after, unit)} ({amount(before, unit)} to {amount(after, unit)})"
 
 
-def share_move(before: float, after: float) -> str:
-    return f"{before:.0%} to {after:.0%}"
-
-
 def by_reason(reasons: Iterable[tuple[str, str | None]]) -> list[str]:
     """`a, b: reason`, so that a reason is said once however many names share it."""
     names: dict[str, list[str]] = {}

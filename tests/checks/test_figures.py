@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from tdigest import TDigest
 
-from driftgate.clock import HOUR, MINUTE
+from driftgate.clock import HOUR, MINUTE, TimeRange
 from driftgate.config import Settings
+from driftgate.documents.figures import Scope
 from driftgate.series.reading import Reader
 from driftgate.service.service import Service
 from driftgate.store.database import Database
@@ -116,5 +117,7 @@ def test_the_order_of_merging_changes_neither_count_sum_nor_verdict(tmp_path):
             assert (result.verdict, result.findings[0].current_samples) == ("pass", 100_000)
         with closing(Database(str(path), create=False)) as database, database.read() as connection:
             reading = Reader(connection, clock.now())
-            tallies = reading.tallies("shop", "unset", ["1"], NOON, clock.now()).tallies
+            tallies = reading.tallies(
+                Scope("shop", "unset"), ["1"], TimeRange(NOON, clock.now())
+            ).tallies
         assert tallies.overall["latency"].total == durations.sum()

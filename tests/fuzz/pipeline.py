@@ -6,11 +6,11 @@ from functools import partial
 
 import msgspec
 
-from driftgate.baselines.pinning import mark_gated
 from driftgate.clock import to_datetime
 from driftgate.config import Settings
 from driftgate.documents.figures import Source, Window
 from driftgate.errors import MalformedError
+from driftgate.gate.gating import mark_gated
 from driftgate.gate.policy import resolve_policy
 from driftgate.measure.measurer import Measurer
 from driftgate.measure.quotas import Quotas

@@ -13,15 +13,16 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+from benchmarks.study.windows import compare
 from driftgate.baselines.file import baseline_bytes, read_baseline, read_importable
-from driftgate.baselines.pinning import baseline_of, changes
-from driftgate.cases.comparing import compare_cases, pinnable
+from driftgate.baselines.pinning import changes
+from driftgate.cases.comparing import judge_cases, pinnable
 from driftgate.cases.reading import read_cases
 from driftgate.clock import to_datetime
 from driftgate.config import load_settings
 from driftgate.documents.baseline import Baseline
 from driftgate.errors import DriftgateError, MalformedError
-from driftgate.gate.compare import compare
+from driftgate.gate.gating import baseline_of
 from driftgate.otlp.files import read_records, zstd
 from driftgate.otlp.scan import scan
 from driftgate.report.baselines import print_baseline
@@ -89,7 +90,7 @@ def baseline(content):
 
 def cases(content):
     results = read_cases(_saved(content))
-    strict_json(compare_cases(pinnable(results), results))
+    strict_json(judge_cases(pinnable(results), results))
     pinned = replace(_pinned()[1], breakdown=[], sketches={}, cases=pinnable(results))
     assert read_baseline(_saved(baseline_bytes(pinned))) == pinned
     return True

@@ -8,9 +8,8 @@ import pytest
 
 from benchmarks.study.windows import figures_of
 from driftgate.gate.evidence import of_window
-from driftgate.gate.intervals import change_interval
+from driftgate.gate.intervals import chance_above, change_interval, share_bounds, student_score
 from driftgate.gate.metrics import METRICS
-from driftgate.gate.tails import chance_above, share_bounds, student_score
 
 RISK = 0.025
 TRIALS = 400

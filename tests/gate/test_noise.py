@@ -8,8 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.study.series import all_series
-from benchmarks.study.windows import baseline_of, figures_of, policy
-from driftgate.gate.compare import compare
+from benchmarks.study.windows import baseline_of, compare, figures_of, policy
 from driftgate.gate.policy import PolicyConfig, resolve_policy
 
 

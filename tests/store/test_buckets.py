@@ -113,9 +113,9 @@ def test_a_read_is_one_snapshot_while_a_fold_commits(database, ingest, upkeep, c
     ingest.export(request([span(clock.now()) for _ in range(5)]))
     with database.read() as connection:
         reading = Reader(connection, clock.now())
-        assert reading.activity("another") == []  # The journal has now been read.
+        assert reading.senders("another") == []  # The journal has now been read.
         upkeep.run()
-        assert [each.spans for each in reading.activity("shop")] == [5]
+        assert [each.spans for each in reading.senders("shop")] == [5]
 
 
 def test_late_spans_do_not_blur_an_edge_under_six_hours_old(database, ingest, upkeep, clock):

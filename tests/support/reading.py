@@ -1,5 +1,7 @@
 """What a store holds, below the rules of any command."""
 
+from driftgate.clock import TimeRange
+from driftgate.documents.figures import Scope
 from driftgate.series.buckets import FOREVER
 from driftgate.series.reading import Reader
 
@@ -7,8 +9,8 @@ from driftgate.series.reading import Reader
 def measured(database, clock, start=0, end=FOREVER, project="shop"):
     with database.read() as connection:
         reading = Reader(connection, clock.now())
-        versions = [each.version for each in reading.activity(project)]
-        return reading.tallies(project, "unset", versions, start, end)
+        versions = [each.version for each in reading.senders(project)]
+        return reading.tallies(Scope(project, "unset"), versions, TimeRange(start, end))
 
 
 def span_count(database, clock, project="shop", end=FOREVER):

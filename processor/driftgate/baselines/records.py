@@ -5,14 +5,18 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection
 
 from driftgate.baselines.pinning import changes, losses
-from driftgate.baselines.table import Baselines, Record
+from driftgate.baselines.table import Baselines, Note, Record
 from driftgate.documents.baseline import Action, Baseline, Deleted, Pinned, Revision
 from driftgate.documents.figures import UNSET, Scope, Source
-from driftgate.documents.source import describe_source, normalise_source, require_same_source
+from driftgate.documents.source import (
+    describe_source,
+    normalise_source,
+    only_environment,
+    require_same_source,
+)
 from driftgate.errors import DriftgateError, NoBaselineError, NotPinnedError, SourceMismatchError
 from driftgate.grant import Grant
 from driftgate.releases.scopes import sending_projects, sending_scopes
-from driftgate.releases.selectors import only_environment
 from driftgate.series.reading import Reader
 from driftgate.wording import listed, scope_name
 
@@ -58,18 +62,16 @@ def replacement_changes(
 class Records:
     def __init__(self, connection: Connection, address: Address, now: int, grant: Grant) -> None:
         self._connection = connection
-        self._baselines = Baselines(connection)
+        self._baselines = Baselines(connection, grant.covers)
         self._address = address
         self._now = now
         self._grant = grant
 
     def current(self, project: str | None = None) -> list[Revision]:
-        return self._visible(self._baselines.current(project))
+        return self._baselines.current(project)
 
     def history(self, project: str, environment: str | None) -> list[Revision]:
-        revisions = _only_scope(
-            self._visible(self._baselines.history(project)), project, environment
-        )
+        revisions = _only_scope(self._baselines.history(project), project, environment)
         if not revisions:
             raise self._none_recorded(project, environment)
         return revisions
@@ -97,9 +99,9 @@ class Records:
         return Scope(project, environment or UNSET)
 
     def put(
-        self, baseline: Baseline, action: Action, *, force: bool, note: str | None = None
+        self, baseline: Baseline, action: Action, *, force: bool, note: Note | None = None
     ) -> Pinned:
-        scope = document_scope(baseline, None, None)
+        scope = baseline.source.scope
         self._grant.require_project(scope.project)
         record = self._baselines.load(scope)
         old = self._readdressed(scope, record) if record else None
@@ -116,14 +118,14 @@ class Records:
         baseline = replace(baseline, source=here)
         if origin == here:
             return self.put(baseline, "import", force=force)
-        note = f"from {describe_source(origin)}"
+        note = Note(f"from {describe_source(origin)}", origin.project)
         return self.put(baseline, "rebind", force=force, note=note)
 
     def restore(
         self, project: str, environment: str | None, revision: int, *, force: bool
     ) -> Pinned:
         baseline = self._owned(*self._find(project, environment, revision))
-        return self.put(baseline, "restore", force=force, note=f"from revision {revision}")
+        return self.put(baseline, "restore", force=force, note=Note(f"from revision {revision}"))
 
     def delete(self, project: str, environment: str | None) -> Deleted:
         found = _only_scope(self.current(project), project, environment)
@@ -132,19 +134,6 @@ class Records:
             return Deleted(project=project, environment=stated, existed=False)
         self._baselines.append(_scope_of(found[0]), "delete", None, self._now, self._grant.name)
         return Deleted(project=project, environment=found[0].environment, existed=True)
-
-    def _visible(self, revisions: list[Revision]) -> list[Revision]:
-        if self._grant.projects is None:
-            return revisions
-        # A rebind's note names the project that the baseline came from.
-        own = tuple(f"from {scope_name(project, None)} " for project in self._grant.projects)
-        return [
-            replace(each, note="from another project")
-            if each.action == "rebind" and not (each.note or "").startswith(own)
-            else each
-            for each in revisions
-            if self._grant.covers(each.project)
-        ]
 
     def _find(
         self, project: str | None, environment: str | None, revision: int | None

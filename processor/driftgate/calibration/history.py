@@ -8,16 +8,25 @@ from statistics import median
 from driftgate.baselines.pinning import pin
 from driftgate.calibration.proposals import FEWEST_CHECKS, calibrate
 from driftgate.calibration.replay import Pair
-from driftgate.clock import HOUR, MINUTE, SECOND, parse_length, to_datetime, to_instant
+from driftgate.clock import (
+    HOUR,
+    MINUTE,
+    SECOND,
+    TimeRange,
+    next_second,
+    parse_length,
+    to_datetime,
+    to_instant,
+)
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.calibration import Calibration
 from driftgate.documents.figures import Figure, Figures, Source
 from driftgate.errors import DriftgateError, NotPinnedError
 from driftgate.gate.policy import AMPLE_SAMPLES, Policy, ProjectPolicyConfig
-from driftgate.releases.selectors import TimeRange, next_second
-from driftgate.series.reading import Activity
-from driftgate.service.traffic import Traffic
-from driftgate.wording import counted, listed
+from driftgate.releases.activity import Activity
+from driftgate.report.sentences import say
+from driftgate.series.reading import Reader, Slot
+from driftgate.wording import counted, listed, scope_name
 
 MOST_WINDOWS = 49
 """The latest are read, so a month of history takes no longer than two days of it."""
@@ -51,17 +60,21 @@ class _Cut:
 class History:
     def __init__(
         self,
-        traffic: Traffic,
+        reader: Reader,
+        activity: Activity,
         source: Source,
         stretch: TimeRange,
         version: str | None,
         policy_for: PolicyFor,
     ) -> None:
-        self._traffic, self._source, self._stretch = traffic, source, stretch
+        self._reader, self._activity = reader, activity
+        self._source, self._stretch = source, stretch
         self._policy_for = policy_for
-        releases = [each for each in traffic.during(stretch) if version in (None, each.version)]
+        releases = [each for each in self._senders(stretch) if version in (None, each.version)]
         if not releases:
-            raise DriftgateError(f"Nothing to calibrate on: {traffic.why_empty(stretch, version)}.")
+            raise DriftgateError(
+                f"Nothing to calibrate on: {say(activity.why_empty(stretch, version))}."
+            )
         self._releases = sorted(releases, key=lambda each: each.last, reverse=True)
         self._lifetimes = [each.last - each.first for each in self._releases]
 
@@ -77,8 +90,12 @@ class History:
             tried.append(cut)
         raise self._refusal(max(tried, key=lambda cut: len(cut.pairs)))
 
+    def _senders(self, window: TimeRange) -> list[Slot]:
+        found = self._reader.senders(self._source.project, window.start, window.end)
+        return [each for each in found if each.scope == self._source.scope]
+
     def _with_reach(self, result: Calibration) -> Calibration:
-        others = self._traffic.other_environments(self._stretch)
+        others = self._activity.other_environments(self._stretch)
         if not (result.policy and others):
             return result
         note = f"A policy covers the whole project, so this one also applies to {listed(others)}."
@@ -109,25 +126,25 @@ class History:
         fitting.sort(key=lambda each: abs(math.log(window_length(each) / wanted)))
         return fitting or ["1m"]
 
-    def _whole(self, release: Activity) -> Figures:
-        stretch = TimeRange(None, release.first // SECOND * SECOND, next_second(release.last))
-        return self._traffic.figures(self._source, stretch, [release.version])
+    def _whole(self, release: Slot) -> Figures:
+        stretch = TimeRange(release.first // SECOND * SECOND, next_second(release.last))
+        return self._reader.figures(self._source, stretch, [release.version])
 
-    def _windows(self, cut: _Cut, release: Activity, length: int) -> Iterator[Figures]:
+    def _windows(self, cut: _Cut, release: Slot, length: int) -> Iterator[Figures]:
         """Latest first, over any silences. Edges are multiples of the length, as buckets' are."""
         end = self._stretch.end // length * length
         while release.last - release.first >= length and end > release.first:
-            before = self._traffic.during(TimeRange(None, self._stretch.start, end))
+            before = self._senders(TimeRange(self._stretch.start, end))
             last = next((each.last for each in before if each.version == release.version), None)
             if last is None:
                 cut.coarse |= self._stretch.start < end - length >= release.first
                 return
             start = last // length * length
-            stretch, end = TimeRange(None, start, start + length), start
+            stretch, end = TimeRange(start, start + length), start
             ran = min(stretch.end, release.last) - max(start, release.first)
             if start < self._stretch.start or ran < _FILLED * length:
                 continue
-            figures = self._traffic.figures(self._source, stretch, [release.version])
+            figures = self._reader.figures(self._source, stretch, [release.version])
             if (figures.window.start, to_instant(figures.window.end)) != (
                 to_datetime(start),
                 stretch.end,
@@ -159,8 +176,9 @@ class History:
         if cut.window:
             total = f"{FEWEST_WINDOWS * int(cut.window[:-1])}{cut.window[-1]}"
             needed = f"{FEWEST_WINDOWS} whole windows of {cut.window} from one version ({total})"
+        name = scope_name(self._source.project, self._source.environment)
         sentences = [
-            f"Too little history to calibrate {self._traffic.name}: it gives "
+            f"Too little history to calibrate {name}: it gives "
             f"{counted(len(cut.pairs), 'pair')} of windows, and {FEWEST_CHECKS} are needed.",
             f"That takes {needed}, each with at least {samples}.",
         ]

@@ -23,8 +23,9 @@ from driftgate.calibration.replay import (
 from driftgate.documents.calibration import Alarms, Calibration, Proposal
 from driftgate.documents.figures import Window
 from driftgate.documents.result import CheckResult, Finding, Tolerance
-from driftgate.gate.compare import compare
+from driftgate.gate.judge import judge
 from driftgate.gate.policy import Policy, ProjectPolicyConfig
+from driftgate.report.result import describe
 from driftgate.wording import by_reason, counted
 
 FEWEST_CHECKS = 7
@@ -132,7 +133,9 @@ def _check_held_out(check: Replay, usual: Sequence[Replay], policy: Policy) -> C
         return check.result
     proposals = _propose([each for each in usual if not each.shares_window(check)])
     rules = {p.metric: replace(policy.rules[p.metric], tolerance=p.proposed) for p in proposals}
-    return compare(check.baseline, check.figures, replace(policy, rules=policy.rules | rules))
+    return describe(
+        judge(check.baseline, check.figures, replace(policy, rules=policy.rules | rules))
+    )
 
 
 def _alarms(results: Sequence[CheckResult]) -> Alarms:

@@ -12,9 +12,10 @@ from driftgate.documents.baseline import Baseline
 from driftgate.documents.calibration import Change
 from driftgate.documents.figures import Figures
 from driftgate.documents.result import CheckResult, Finding, RowFinding
-from driftgate.gate.compare import compare
+from driftgate.gate.intervals import student_score
+from driftgate.gate.judge import judge
 from driftgate.gate.policy import Policy
-from driftgate.gate.tails import student_score
+from driftgate.report.result import describe
 from driftgate.wording import movement
 
 Pair = tuple[Baseline, Figures]
@@ -69,7 +70,7 @@ class Levels(NamedTuple):
 
 
 def replay(pair: Pair, policy: Policy) -> Replay:
-    result = compare(*pair, policy)
+    result = describe(judge(*pair, policy))
     moves: dict[Series, Move] = {}
     for finding in (*result.findings, *result.breakdown):
         if move := _move(finding, policy):

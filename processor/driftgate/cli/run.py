@@ -92,7 +92,7 @@ def _check(trial: "Trial", selection: Selection, options: CheckOptions, file: Pa
         raise SourceMismatchError(
             f"{file} is of {describe_source(baseline.source)}, and a run's source is local. {repin}"
         )
-    options = replace(options, baseline=baseline)
+    options = replace(options, baseline=baseline, under_run=True)
     # Every span is this run's, so a pin reads them all, and none may go unjudged.
     selection = replace(selection, service_version=selection.service_version or "all")
     with trial.store() as operations:
@@ -105,8 +105,7 @@ def _check(trial: "Trial", selection: Selection, options: CheckOptions, file: Pa
     if silence and result.verdict != "drift":
         code = VERDICTS.index("inconclusive")
         return replace(result, verdict="inconclusive", exit_code=code, summary=silence)
-    summary = result.summary.replace("driftgate snapshot -o FILE", "driftgate run -o FILE")
-    return replace(result, summary=summary, notes=[*result.notes, *filter(None, [silence])])
+    return replace(result, notes=[*result.notes, *filter(None, [silence])])
 
 
 def _pin(

@@ -18,7 +18,7 @@ Case = TypedDict("Case", {"pass": bool, "score": NotRequired[float | None]})
 CaseResult = TypedDict("CaseResult", {"pass": bool | None, "score": NotRequired[float | None]})
 """One case in one run. `pass` is null if it was skipped."""
 
-Outcome = Literal["pass", "fail", "skipped", "absent"]
+CaseState = Literal["pass", "fail", "skipped", "absent"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ class CaseFinding:
 
     case: str
     status: Literal["drift", "unmeasured"]
-    current: Outcome
+    current: CaseState
     baseline_score: float | None
     current_score: float | None
     reason: str

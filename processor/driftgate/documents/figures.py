@@ -6,8 +6,13 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge
 
+from driftgate.clock import TimeRange, to_instant
+
 UNSET = "unset"
 """The name, in selectors and lists, of a missing environment or service version."""
+
+ALL_VERSIONS = "all"
+"""The selector that blends every version."""
 
 OVERFLOW = "(overflow)"
 """The breakdown row that holds every name past a project's limit."""
@@ -45,6 +50,10 @@ class Source:
     project: str
     environment: str | None = None
 
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.project, self.environment or UNSET)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Window:
@@ -54,6 +63,11 @@ class Window:
     start: datetime | None = None
     end: datetime
     service_versions: list[str] = field(default_factory=list)
+
+    @property
+    def range(self) -> TimeRange:
+        start = to_instant(self.start) if self.start else 0
+        return TimeRange(start, to_instant(self.end), self.period)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,6 +48,8 @@ class CheckOptions:
     """How many times the caller may take a verdict from this window as it grows."""
     waited: int = 0
     """Seconds since the first look. A relative window starts where it did then."""
+    under_run: bool | None = None
+    """True when `driftgate run` asks, so that advice names that command."""
 
 
 class Operations(Protocol):

@@ -1,12 +1,13 @@
 """Whether two windows were measured in the same place."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from driftgate.documents.figures import UNSET, Source
 from driftgate.errors import DriftgateError, SourceMismatchError
-from driftgate.wording import scope_name
+from driftgate.wording import listed, scope_name
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LOOPBACK = "127.0.0.1"
@@ -43,6 +44,15 @@ def normalise_source(source: Source) -> Source:
         raise DriftgateError("A database's address must not hold a user or a password.")
     environment = None if source.environment == UNSET else source.environment
     return replace(source, url=url, environment=environment)
+
+
+def only_environment(environments: Collection[str], holder: str) -> str | None:
+    if len(environments) > 1:
+        raise DriftgateError(
+            f"{holder} in several environments: {listed(environments)}. "
+            "Choose one with --environment."
+        )
+    return next(iter(environments), None)
 
 
 def describe_source(source: Source) -> str:

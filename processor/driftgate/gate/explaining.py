@@ -2,20 +2,17 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from driftgate.documents.baseline import Baseline
-from driftgate.documents.figures import ABSENT, Figures, Row
+from driftgate.documents.figures import ABSENT, ADDS_TO_TOTALS, Figures, Row
+from driftgate.documents.reasons import Reason, because
 from driftgate.documents.result import Finding, RowFinding
 from driftgate.gate.evidence import of_row
 from driftgate.gate.metrics import Metric, Quantile
 from driftgate.gate.policy import Rule
 from driftgate.gate.spending import split_cost, usage_move
-from driftgate.gate.terms import Terms
-from driftgate.wording import amount, change, first_few, share_move
 
-_MOST_NAMED = 3
 _UNIT_FACTORS = (1e3, 1e6, 1e9)
 _UNIT_SLACK = 2
 _LEAST_MIX_MOVE = 0.01
@@ -23,34 +20,29 @@ _LEAST_STILL_SEEN = 0.9
 _LEAST_NEW_SHARE = 0.02
 
 
-def explained(
-    finding: Finding,
-    rule: Rule,
-    baseline: Baseline,
-    figures: Figures,
-    rows: Sequence[RowFinding],
-    terms: Terms,
-) -> Finding:
-    if finding.status != "drift":
-        return finding
+def explain(
+    finding: Finding, rule: Rule, baseline: Baseline, figures: Figures, rows: Sequence[RowFinding]
+) -> list[Reason]:
     own = [row for row in rows if row.metric == finding.metric]
     alike = [row for row in own if row.status == "drift" and row.improved == finding.improved]
-    # A tool's samples are no part of the totals, though it may be why they moved.
-    tools = [row for row in alike if row.dimension == "tool"]
-    carriers = [row for row in alike if row.dimension != "tool"]
-    lines = [*_unit_hint(finding)]
+    alike.sort(key=lambda row: -abs((row.current or 0) - (row.baseline or 0)) * row.current_samples)
+    carriers = [row for row in alike if ADDS_TO_TOTALS[row.dimension]]
+    lines = []
+    if factor := unit_factor(finding):
+        lines.append(because("changed_unit", factor=factor))
     if finding.unit == "usd":
         lines += split_cost(finding.metric, baseline, figures)
         lines += usage_move(baseline.metrics[finding.metric], figures.metrics[finding.metric])
-    if carriers and sum(row.dimension != "tool" for row in own) > 1:
-        lines.append(f"carried by {_largest(carriers)}")
-    if tools:
-        lines.append(f"it moved with {_largest(tools)}")
+    if carriers and sum(ADDS_TO_TOTALS[row.dimension] for row in own) > 1:
+        lines.append(because("carried_by", rows=[*map(_row_move, carriers)]))
+    # A tool's samples are no part of the totals, though it may be why they moved.
+    if others := [row for row in alike if not ADDS_TO_TOTALS[row.dimension]]:
+        lines.append(because("moved_with", rows=[*map(_row_move, others)]))
     if newcomers := _newcomers(rule.metric, finding, baseline.breakdown, figures.breakdown):
-        lines.append(f"{terms.new}: {first_few(newcomers, _MOST_NAMED)}")
+        lines.append(because("newcomers", rows=newcomers))
     if not carriers:
-        lines += _mix(rule, finding, baseline.breakdown, figures.breakdown, terms)
-    return replace(finding, explanation=lines)
+        lines += _mix(rule, finding, baseline.breakdown, figures.breakdown)
+    return lines
 
 
 def unit_factor(finding: Finding) -> float | None:
@@ -62,34 +54,21 @@ def unit_factor(finding: Finding) -> float | None:
     return next((f for f in _UNIT_FACTORS if f / _UNIT_SLACK <= ratio <= f * _UNIT_SLACK), None)
 
 
-def _unit_hint(finding: Finding) -> Iterator[str]:
-    if factor := unit_factor(finding):
-        yield f"it moved about {factor:,.0f}-fold, which suggests a changed unit"
-
-
-def _largest(carriers: Sequence[RowFinding]) -> str:
-    def weight(row: RowFinding) -> float:
-        return abs((row.current or 0) - (row.baseline or 0)) * row.current_samples
-
-    return first_few(
-        [
-            f"{row.dimension} {row.name!r} ({change(row.baseline, row.current, row.unit)})"
-            for row in sorted(carriers, key=weight, reverse=True)
-        ],
-        _MOST_NAMED,
-    )
+def _row_move(row: RowFinding) -> Reason:
+    move = row.baseline, row.current, row.unit
+    return because("row_move", dimension=row.dimension, name=row.name, move=move)
 
 
 def _newcomers(
     metric: Metric, finding: Finding, pinned: Sequence[Row], current: Sequence[Row]
-) -> list[str]:
+) -> list[Reason]:
     """Rows with no pinned figure to compare, that pull the total the way it went."""
     known = {(row.dimension, row.name) for row in pinned}
     before, after = finding.baseline or 0, finding.current or 0
     shares = _shares(metric, current)
     new = [r for r in current if _is_part(metric, r) and (r.dimension, r.name) not in known]
     return [
-        f"{row.dimension} {row.name!r} ({amount(value, metric.unit)}, {share:.0%} of samples)"
+        because("new_row", row=row, value=(value, metric.unit), share=share)
         for row in sorted(new, key=lambda row: -shares[row.name])
         if (share := shares[row.name]) >= _LEAST_NEW_SHARE
         if (value := row.metrics[metric.name].value) is not None
@@ -98,8 +77,8 @@ def _newcomers(
 
 
 def _mix(
-    rule: Rule, finding: Finding, pinned: Sequence[Row], current: Sequence[Row], terms: Terms
-) -> Iterator[str]:
+    rule: Rule, finding: Finding, pinned: Sequence[Row], current: Sequence[Row]
+) -> Iterator[Reason]:
     """Whether the window's rows, in the pinned proportions, would be within tolerance."""
     metric = rule.metric
     if not isinstance(metric.statistic, Quantile):
@@ -116,14 +95,11 @@ def _mix(
     grown = max(after, key=lambda name: after[name] - before.get(name, 0))
     was, now = before.get(grown, 0), after[grown]
     if now - was >= _LEAST_MIX_MOVE and rule.allows(finding.baseline or 0, at_pinned_mix):
-        yield (
-            f"only the mix of {still_seen[0].dimension}s moved ({grown!r} {share_move(was, now)}); "
-            f"at {terms.baselines} mix it is within tolerance"
-        )
+        yield because("only_mix", kind=still_seen[0].dimension, name=grown, shares=(was, now))
 
 
 def _is_part(metric: Metric, row: Row) -> bool:
-    return row.dimension != "tool" and row.metrics.get(metric.name, ABSENT).samples > 0
+    return ADDS_TO_TOTALS[row.dimension] and row.metrics.get(metric.name, ABSENT).samples > 0
 
 
 def _shares(metric: Metric, rows: Sequence[Row]) -> dict[str, float]:

@@ -1,28 +1,46 @@
-"""One metric's pinned figure against its current one."""
+"""Judges one metric: its pinned figure against its current one."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import NamedTuple
 
-from driftgate.baselines.pinning import why_incomparable
 from driftgate.documents.figures import ABSENT, Figure
+from driftgate.documents.reasons import Reason, because
 from driftgate.documents.result import Finding, Status, Tolerance
-from driftgate.gate.coverage import coverage_fall
-from driftgate.gate.deciding import what_would_decide
-from driftgate.gate.evidence import Evidence
+from driftgate.gate.evidence import MOST_EVIDENCE, Evidence
+from driftgate.gate.gating import why_incomparable
 from driftgate.gate.intervals import Interval, change_interval, excludes_no_change, rate_multiplied
 from driftgate.gate.metrics import Rate
 from driftgate.gate.policy import Policy, Rule
-from driftgate.gate.terms import Terms
-from driftgate.wording import amount, change, counted, movement
+
+LARGEST_COVERAGE_FALL = 0.10
+_BEYOND_CHANCE = NormalDist().inv_cdf(0.99)
+_GROWTH = [1.2**step for step in range(1, 27)]
+"""The multiples of a window's samples that are tried, up to about a hundred."""
+_LIKELY = 0.05
 
 
-class _Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Judged:
+    """A finding before it is put into words."""
+
+    finding: Finding
+    reason: Reason | None = None
+    advice: Reason | None = None
+    explanation: list[Reason] = field(default_factory=list)
+
+
+class _Ruling(NamedTuple):
     status: Status
-    reason: str | None = None
+    reason: Reason | None = None
+    advice: Reason | None = None
     samples_needed: int | None = None
 
 
-def judge(
+def judge_metric(
     rule: Rule,
     pinned: Evidence,
     current: Evidence,
@@ -30,21 +48,19 @@ def judge(
     risk: float,
     *,
     in_row: bool = False,
-) -> Finding:
-    """`risk` is this finding's part of the check's, for each end of its interval."""
+) -> Judged:
+    """`risk` is the chance allowed for each end of this finding's interval to be wrong."""
     before, after = pinned.figure, current.figure
-    redefined = None not in (before.value, after.value) and before.definition != after.definition
-    if redefined:
-        after, interval = ABSENT, None
-        outcome = _Outcome("unmeasured", policy.terms.redefined)
+    if None not in (before.value, after.value) and before.definition != after.definition:
+        after, interval, ruling = ABSENT, None, _Ruling("unmeasured", because("redefined"))
     else:
         interval = change_interval(rule.metric, pinned, current, risk)
-        outcome = _obstacle(before, after, policy) or _plain_rule(rule, before, after, policy.terms)
+        ruling = _obstacle(before, after, policy) or _plain_rule(rule, before, after)
         if policy.confidence:
-            outcome = _weighed(outcome, rule, pinned, current, interval, risk, policy.terms, in_row)
-    return Finding(
+            ruling = _with_noise(ruling, rule, pinned, current, interval, risk, in_row)
+    finding = Finding(
         metric=rule.metric.name,
-        status=outcome.status,
+        status=ruling.status,
         unit=rule.metric.unit,
         baseline=before.value,
         current=after.value,
@@ -55,13 +71,13 @@ def judge(
         worse=rule.metric.worse,
         baseline_samples=before.samples,
         current_samples=after.samples,
-        samples_needed=outcome.samples_needed,
-        reason=outcome.reason,
+        samples_needed=ruling.samples_needed,
     )
+    return Judged(finding, ruling.reason, ruling.advice)
 
 
-def unknown_metric(name: str, pinned: Figure) -> Finding:
-    return Finding(
+def unknown_metric(name: str, pinned: Figure) -> Judged:
+    finding = Finding(
         metric=name,
         status="unmeasured",
         unit="",
@@ -71,78 +87,121 @@ def unknown_metric(name: str, pinned: Figure) -> Finding:
         tolerance=Tolerance(),
         baseline_samples=pinned.samples,
         current_samples=0,
-        reason="this driftgate has no such metric; upgrade it, or pin again",
     )
+    return Judged(finding, because("unknown_metric"))
 
 
-def _obstacle(pinned: Figure, current: Figure, policy: Policy) -> _Outcome | None:
-    terms = policy.terms
+def _obstacle(pinned: Figure, current: Figure, policy: Policy) -> _Ruling | None:
+    """Whatever keeps the two figures from being compared at all."""
     if pinned.value is None:
-        why = pinned.reason or "it was not reported"
-        return _Outcome("unmeasured", f"{terms.baseline} has no value for it: {why}")
-    if not pinned.gated and (reason := why_incomparable(pinned, policy)):
-        return _Outcome("insufficient", f"{terms.baseline} has {reason}{terms.again_with_more}")
+        why = pinned.reason or because("not_reported")
+        return _Ruling("unmeasured", because("no_pinned_value", why=why))
+    if not pinned.gated and (thin := why_incomparable(pinned, policy)):
+        return _Ruling("insufficient", because("thin_pin", why=thin), because("pin_more"))
     needed = policy.samples_needed(pinned.samples)
     if current.value is None:
         # Once plenty of spans could have reported it, more of them will not.
         is_early = (current.eligible or 0) < needed
-        reason = current.reason or "no span in the window reports it"
-        return _Outcome("unmeasured", reason, needed if is_early else None)
-    if fall := coverage_fall(pinned, current):
-        return _Outcome("unmeasured", fall)
+        reason = because("stated", why=current.reason) if current.reason else because("unreported")
+        return _Ruling("unmeasured", reason, None, needed if is_early else None)
+    if fall := _coverage_fall(pinned, current):
+        return _Ruling("unmeasured", fall)
     if (more := needed - current.samples) > 0:
-        reason = f"{terms.window} has {counted(current.samples, 'sample')} and needs {more:,} more"
-        return _Outcome("insufficient", reason, more)
+        reason = because("thin_window", samples=current.samples, more=more)
+        return _Ruling("insufficient", reason, None, more)
     return None
 
 
-def _plain_rule(rule: Rule, pinned: Figure, current: Figure, terms: Terms) -> _Outcome:
+def _coverage_fall(pinned: Figure, current: Figure, *, beyond_chance: bool = True) -> Reason | None:
+    """Whether fewer of the spans report the metric, which could otherwise read as a gain."""
+    if not (pinned.eligible and current.eligible):
+        return None
+    before, after = pinned.reporting / pinned.eligible, current.reporting / current.eligible
+    if round(before - after, 9) <= LARGEST_COVERAGE_FALL:
+        return None
+    pooled = min(1, (pinned.reporting + current.reporting) / (pinned.eligible + current.eligible))
+    variance = pooled * (1 - pooled) * (1 / pinned.eligible + 1 / current.eligible)
+    if beyond_chance and before - after <= _BEYOND_CHANCE * math.sqrt(variance):
+        return None
+    return because("coverage_fell", before=before, after=after)
+
+
+def _plain_rule(rule: Rule, pinned: Figure, current: Figure) -> _Ruling:
+    """Beyond tolerance is drift, with no regard to noise."""
     before, after, unit = pinned.value or 0, current.value or 0, rule.metric.unit
     if rule.allows(before, after):
-        return _Outcome("ok")
+        return _Ruling("ok")
     if before == 0 and rule.tolerance.absolute is None:
-        advice = f"give it an absolute tolerance{terms.or_again}"
-        return _Outcome("zero_baseline", f"{terms.from_zero.format(amount(after, unit))}; {advice}")
+        return _Ruling("zero_baseline", because("from_zero", now=(after, unit)))
     # Spend is a sum, so calls that go unreported lower it, even if that is by chance.
     is_lower_sum = current.reported is not None and after < before
-    if is_lower_sum and (fall := coverage_fall(pinned, current, beyond_chance=False)):
-        return _Outcome("insufficient", f"{fall}, which may be chance", current.samples)
-    return _Outcome("drift", movement(before, after, unit))
+    if is_lower_sum and (fall := _coverage_fall(pinned, current, beyond_chance=False)):
+        return _Ruling("insufficient", because("may_be_chance", why=fall), None, current.samples)
+    return _Ruling("drift", because("moved", move=(before, after, unit)))
 
 
-def _weighed(
-    plain: _Outcome,
+def _with_noise(
+    plain: _Ruling,
     rule: Rule,
     pinned: Evidence,
     current: Evidence,
     interval: Interval | None,
     risk: float,
-    terms: Terms,
     in_row: bool,
-) -> _Outcome:
-    """No path here leads to `ok`, so statistics never turn a breach into a pass."""
-    before, after, unit = pinned.figure.value or 0, current.figure.value or 0, rule.metric.unit
+) -> _Ruling:
+    """Holds back a drift that could be noise. It never turns a breach into a pass."""
+    before, after = pinned.figure.value or 0, current.figure.value or 0
+    move = before, after, rule.metric.unit
     is_watched = plain.status in ("ok", "zero_baseline") and not in_row
     if is_watched and _watches_rate(rule, before, after) and rate_multiplied(pinned, current, risk):
-        return _Outcome("drift", f"{movement(before, after, unit)}, surely more than double")
+        return _Ruling("drift", because("doubled", move=move))
     if plain.status != "drift" or excludes_no_change(interval):
         return plain
-    doubt = f"{change(before, after, unit)} could be noise"
+    doubt = because("could_be_noise", move=move)
     if interval is None:
-        return _Outcome(
-            "insufficient", f"{doubt}; {terms.baseline} holds no spread{terms.again_with_more}"
-        )
+        return _Ruling("insufficient", doubt, because("no_spread"))
     if in_row:
-        return _Outcome("insufficient", doubt)
-    more, advice = what_would_decide(rule, pinned, current, risk, terms)
-    return _Outcome("insufficient", f"{doubt}; {advice}", more)
+        return _Ruling("insufficient", doubt)
+    return _Ruling("insufficient", doubt, *_what_would_decide(rule, pinned, current, risk))
 
 
 def _watches_rate(rule: Rule, before: float, after: float) -> bool:
-    """The default's points would hide a rare error that multiplied. A wider limit is a choice."""
+    """The default 2 points would hide a rare error that multiplied. A wider limit is a choice."""
     points, default = rule.tolerance.absolute or 0, rule.metric.tolerance.absolute or 0
     is_beyond_share = after > before * (1 + (rule.tolerance.relative or 0))
     return isinstance(rule.metric.statistic, Rate) and points <= default and is_beyond_share
+
+
+def _what_would_decide(
+    rule: Rule, pinned: Evidence, current: Evidence, risk: float
+) -> tuple[Reason, int | None]:
+    """Advice, and how many more samples the window needs if they are like those so far."""
+
+    def decides(before: Evidence, after: Evidence) -> bool:
+        return excludes_no_change(change_interval(rule.metric, before, after, risk))
+
+    samples = current.figure.samples
+    if factor := _least_growth(lambda factor: decides(pinned, current.grown(factor))):
+        more = _about(samples * (factor - 1))
+        return because("more_would_decide", more=more), more
+    factor = _least_growth(lambda factor: decides(pinned.grown(factor), current.grown(factor)))
+    enough = because("enough", samples=_about(pinned.figure.samples * factor)) if factor else ""
+    own = change_interval(rule.metric, pinned.grown(MOST_EVIDENCE), current, _LIKELY)
+    allowed = rule.allowance(pinned.figure.value or 0)
+    if own is not None and own[0] <= allowed and own[1] >= -allowed:
+        return because("more_may_clear", enough=enough, more=_about(samples)), _about(samples)
+    return because("too_thin", enough=enough), None
+
+
+def _least_growth(is_enough: Callable[[float], bool]) -> float | None:
+    index = bisect_left(_GROWTH, True, key=is_enough)
+    return _GROWTH[index] if index < len(_GROWTH) else None
+
+
+def _about(count: float) -> int:
+    """Rounded up to two significant digits."""
+    unit: int = 10 ** max(math.floor(math.log10(count)) - 1, 0)
+    return math.ceil(count / unit) * unit
 
 
 def _ends(interval: Interval, scale: float) -> tuple[float | None, float | None]:

@@ -14,7 +14,6 @@ from driftgate.documents.figures import Definition, Figure
 from driftgate.documents.result import Tolerance
 from driftgate.errors import DriftgateError
 from driftgate.gate.metrics import METRICS, Metric, Unit, user_defined
-from driftgate.gate.terms import OF_RECORD, Terms
 
 DEFAULT_MIN_SAMPLES = 20
 AMPLE_SAMPLES = 200
@@ -62,7 +61,6 @@ class Policy:
     """Off is the plain rule: beyond tolerance is drift, even where it could be noise."""
     looks: int = 1
     """How many checks the caller will make of a growing window. They share the risk of one."""
-    terms: Terms = OF_RECORD
 
     def samples_needed(self, pinned_samples: int) -> int:
         """How many samples a window must have before it is judged."""

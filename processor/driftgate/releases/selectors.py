@@ -1,34 +1,30 @@
-"""A user's selectors become a stretch of time, one environment and a choice of versions."""
+"""Validates the selectors that a user typed, and turns those about time into a window."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from driftgate.baselines.validation import is_usable_name
-from driftgate.clock import DAY, MINUTE, SECOND, parse_length, parse_time, period_start, to_datetime
+from driftgate.clock import (
+    DAY,
+    SECOND,
+    TimeRange,
+    next_second,
+    parse_length,
+    parse_time,
+    period_start,
+    to_datetime,
+)
 from driftgate.documents.cases import validate_scores
-from driftgate.documents.figures import MAX_NAME_LENGTH
+from driftgate.documents.figures import ALL_VERSIONS, MAX_NAME_LENGTH
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.errors import DriftgateError
-from driftgate.series.reading import Activity
-from driftgate.wording import listed, moment
-
-ALL_VERSIONS = "all"
+from driftgate.wording import moment
 
 _MOST_LOOKS = 1_000
 _LONGEST_WAITED = 30 * DAY // SECOND
 
 
-@dataclass(frozen=True)
-class TimeRange:
-    """From `start` up to `end`, which it excludes. A start of 0 is no lower edge."""
-
-    period: str | None
-    start: int
-    end: int
-
-
 def validate_names(**selectors: str | None) -> None:
-    """An empty selector is usually an unset variable, and must not widen the window."""
+    """Refuses unusable names. An empty one is usually a shell variable that was not set."""
     for field, value in selectors.items():
         if field in ("project", "environment") and len(value or "") > MAX_NAME_LENGTH:
             raise DriftgateError(
@@ -86,19 +82,10 @@ def named_version(selection: Selection) -> str | None:
     return None if selection.service_version == ALL_VERSIONS else selection.service_version
 
 
-def next_second(instant: int) -> int:
-    return (instant // SECOND + 1) * SECOND
-
-
-def open_end(now: int, activity: Sequence[Activity]) -> int:
-    """After all that was acknowledged, even by a replica whose clock runs ahead of this one."""
-    return next_second(max([now, *(each.last_span for each in activity)]))
-
-
 def resolve_window(
     selection: Selection, now: int, default_end: int, default_period: str | None, waited: int = 0
 ) -> TimeRange:
-    """The start is as it was `waited` seconds ago, so that a window grows and does not slide."""
+    """The selected window. After a wait of `waited` seconds it has grown, and has not slid."""
     end, earlier = default_end, waited * SECOND
     if selection.until:
         end = _past_time("--until", selection.until, now)
@@ -108,50 +95,9 @@ def resolve_window(
             start = max(0, start - earlier)
         if start >= end:
             raise DriftgateError("--since must be earlier than --until.")
-        return TimeRange(None, start, end)
+        return TimeRange(start, end)
     period = selection.period or default_period
-    return TimeRange(period, period_start(period or "all", end - earlier), end)
-
-
-def only_environment(environments: Collection[str], holder: str) -> str | None:
-    if len(environments) > 1:
-        raise DriftgateError(
-            f"{holder} in several environments: {listed(environments)}. "
-            "Choose one with --environment."
-        )
-    return next(iter(environments), None)
-
-
-def choose_versions(activity: Sequence[Activity], asked: str | None) -> list[str]:
-    """With nothing asked for, the version that has the latest span."""
-    if asked == ALL_VERSIONS:
-        return sorted(each.version for each in activity)
-    if asked is not None:
-        return [asked]
-    return [_latest(activity).version] if activity else []
-
-
-def require_one_release(activity: Sequence[Activity]) -> None:
-    """While two versions both run, the latest span says nothing about which one is meant."""
-    if not activity:
-        return
-    latest, since = _latest(activity), alone_since(activity)
-    running = [each.version for each in activity if each.last == latest.last or each.last > since]
-    if len(running) > 1:
-        raise DriftgateError(
-            f"Several service versions are sending spans at once: {listed(running)}. "
-            f"Choose one with --service-version, or blend them with --service-version all."
-        )
-
-
-def alone_since(activity: Sequence[Activity]) -> int:
-    """The latest version is the one meant only if no other has sent a span after this."""
-    latest = _latest(activity)
-    return max(latest.first, latest.last - MINUTE)
-
-
-def _latest(activity: Sequence[Activity]) -> Activity:
-    return max(activity, key=lambda each: each.last)
+    return TimeRange(period_start(period or "all", end - earlier), end, period)
 
 
 def _past_time(flag: str, text: str, now: int) -> int:

@@ -4,19 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from driftgate.clock import DAY, DEFAULT_PERIOD, HOUR, MINUTE, SECOND, to_datetime, to_instant
-from driftgate.documents.figures import Figure, Figures, Source, Window
+from driftgate.clock import (
+    DAY,
+    DEFAULT_PERIOD,
+    HOUR,
+    MINUTE,
+    SECOND,
+    TimeRange,
+    next_second,
+    to_datetime,
+    to_instant,
+)
+from driftgate.documents.figures import ALL_VERSIONS, Figure, Figures, Source, Window
 from driftgate.documents.requests import Selection
 from driftgate.documents.result import CheckResult
-from driftgate.releases.selectors import (
-    ALL_VERSIONS,
-    TimeRange,
-    choose_versions,
-    next_second,
-    open_end,
-    resolve_window,
-)
-from driftgate.service.traffic import Traffic
+from driftgate.releases.activity import read_activity
+from driftgate.releases.choose import choose_versions
+from driftgate.releases.selectors import resolve_window
+from driftgate.series.reading import Reader
 
 MOST_STEPS = 48
 
@@ -58,41 +63,40 @@ class Timeline:
 
 
 def make_timeline(
-    traffic: Traffic, source: Source, selection: Selection, result: CheckResult, now: int
+    reader: Reader, source: Source, selection: Selection, result: CheckResult, now: int
 ) -> Timeline:
-    asked = resolve_window(selection, now, open_end(now, traffic.ever), DEFAULT_PERIOD)
-    stretch = _with_lead_in(asked, selection, result)
-    activity = traffic.during(stretch)
+    history = read_activity(reader, source.scope, now)
+    asked = resolve_window(selection, now, history.open_end(now), DEFAULT_PERIOD)
+    shown = _with_lead_in(asked, selection, result)
+    activity = list(history.during(shown).values())
     judged, control = result.window, result.baseline_window if result.against_version else None
     versions = (judged.service_versions if judged else []) or choose_versions(
-        traffic.during(asked), selection.service_version or (None if judged else ALL_VERSIONS)
+        history, asked, selection.service_version or (None if judged else ALL_VERSIONS)
     )
-    first = max(stretch.start, min((each.first for each in activity), default=stretch.end))
-    end = max((next_second(each.last_span) for each in activity), default=first)
+    first = max(shown.start, min((each.first for each in activity), default=shown.end))
+    end = max((next_second(each.last) for each in activity), default=first)
     step = _step(end - first, now - first)
     steps = [
-        TimeRange(None, max(start, stretch.start), min(start + step, stretch.end))
+        TimeRange(max(start, shown.start), min(start + step, shown.end))
         for start in (range(first - first % step, end, step) if activity else ())
     ]
     others = [each.version for each in activity if each.version not in versions]
 
     def figures_of(window: Window) -> Figures:
-        start = to_instant(window.start) if window.start else 0
-        edges = TimeRange(window.period, start, to_instant(window.end))
-        return traffic.figures(source, edges, window.service_versions)
+        return reader.figures(source, window.range, window.service_versions)
 
     return Timeline(
         step=step,
         versions=versions,
-        points=_points(traffic, steps, versions),
-        others=_points(traffic, steps, others) if others else [],
+        points=_points(reader, source, steps, versions),
+        others=_points(reader, source, steps, others) if others else [],
         releases=[
-            Release(each.version, to_datetime(each.first), to_datetime(each.last_span))
-            for each in sorted(traffic.ever, key=lambda each: -each.last)
+            Release(each.version, to_datetime(each.first), to_datetime(each.last))
+            for each in sorted(history.ever.values(), key=lambda each: -each.last)
         ],
-        current=figures_of(judged) if judged else traffic.figures(source, asked, versions),
+        current=figures_of(judged) if judged else reader.figures(source, asked, versions),
         control=figures_of(control) if control else None,
-        rejected=traffic.rejected,
+        rejected={each.reason: each.count for each in history.own_rejections},
     )
 
 
@@ -102,12 +106,12 @@ def _with_lead_in(asked: TimeRange, selection: Selection, result: CheckResult) -
         return asked
     pinned = result.baseline_window
     if result.against_version and pinned and pinned.start:
-        asked = TimeRange(None, to_instant(pinned.start), asked.end)
+        asked = TimeRange(to_instant(pinned.start), asked.end)
     if selection.since or result.against_version:
-        return TimeRange(None, max(0, 2 * asked.start - asked.end), asked.end)
+        return TimeRange(max(0, 2 * asked.start - asked.end), asked.end)
     if pinned and pinned.start:
-        return TimeRange(None, min(asked.start, to_instant(pinned.start)), asked.end)
-    return TimeRange(None, 0, asked.end) if pinned else asked
+        return TimeRange(min(asked.start, to_instant(pinned.start)), asked.end)
+    return TimeRange(0, asked.end) if pinned else asked
 
 
 def _step(length: int, age: int) -> int:
@@ -117,8 +121,14 @@ def _step(length: int, age: int) -> int:
     return next((step for step in _STEPS if step >= least), -(-least // DAY) * DAY)
 
 
-def _points(traffic: Traffic, steps: Sequence[TimeRange], versions: list[str]) -> list[Point]:
+def _points(
+    reader: Reader, source: Source, steps: Sequence[TimeRange], versions: list[str]
+) -> list[Point]:
     return [
-        Point(to_datetime(step.start), to_datetime(step.end), traffic.metrics(step, versions))
+        Point(
+            to_datetime(step.start),
+            to_datetime(step.end),
+            reader.metrics(source.scope, step, versions),
+        )
         for step in steps
     ]

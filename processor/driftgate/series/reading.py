@@ -1,47 +1,79 @@
-"""What one snapshot of the store holds: buckets, and rows that are not yet folded."""
+"""Reads what a scope sent, from the buckets and from the rows that are not yet folded."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 from sqlalchemy import Connection
 
+from driftgate.clock import HOUR, TimeRange, to_datetime
+from driftgate.documents.figures import Figure, Figures, Scope, Source, Window
 from driftgate.grant import EVERYTHING, Grant
 from driftgate.measure.labels import Stream
 from driftgate.series.bucket_table import Buckets
-from driftgate.series.buckets import FOREVER, Bucket, cover
+from driftgate.series.buckets import FOREVER, Bucket, Cover, cover
+from driftgate.series.figures import make_figures, make_totals, overall_metrics
 from driftgate.series.fold import Unfolded, cells_of
 from driftgate.series.tallies import Tallies, summarise
 from driftgate.store import journal, labels, rejections
 from driftgate.store.rejections import Rejection
 
-_WINDOWS_REMEMBERED = 4  # One answer asks for the same several times, each through every version.
 
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """What one version of a scope sent over some time. Times are when spans ended."""
 
-@dataclass(frozen=True)
-class Activity:
-    project: str
-    environment: str
-    version: str
+    stream: Stream
     first: int
     last: int
-    """When it was at work. Health probes show only that a version has started, so one that sent
-    nothing else counts as of its first span ever."""
-    works: bool
-    last_span: int
     spans: int
+    first_work: int
+    last_work: int
+    """The same times, leaving out health probes and other spans that no metric reads."""
+
+    @property
+    def version(self) -> str:
+        return self.stream.version
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.stream.project, self.stream.environment)
+
+    @property
+    def works(self) -> bool:
+        return self.first_work <= self.last_work
+
+
+def joined(slots: Iterable[Slot | Bucket]) -> list[Slot]:
+    """One slot for each stream, covering all of these."""
+    by_stream: dict[Stream, list[Slot | Bucket]] = defaultdict(list)
+    for slot in slots:
+        by_stream[slot.stream].append(slot)
+    return [
+        Slot(
+            stream,
+            min(each.first for each in own),
+            max(each.last for each in own),
+            sum(each.spans for each in own),
+            min(each.first_work for each in own),
+            max(each.last_work for each in own),
+        )
+        for stream, own in by_stream.items()
+    ]
 
 
 @dataclass(frozen=True)
-class Measured:
+class Block:
+    """The tallies of a window, with the edges that were really used."""
+
     start: int
     end: int
     tallies: Tallies
 
 
 class Reader:
-    """Windows are [start, end). An edge that is no longer known exactly moves inward."""
+    """Reads one snapshot of the store. An edge that is no longer known exactly moves inward."""
 
     def __init__(self, connection: Connection, now: int, grant: Grant = EVERYTHING) -> None:
         self._connection, self._now, self._grant = connection, now, grant
@@ -50,59 +82,102 @@ class Reader:
         self._roots_by_project: dict[str, list[Bucket]] = {}
         self._has_every_project = False
         self._children_by_parent: dict[int | None, list[Bucket]] = {}
-        self._activity: dict[tuple[str | None, int, int], list[Activity]] = {}
 
-    def activity(self, project: str | None, start: int = 0, end: int = FOREVER) -> list[Activity]:
-        """Each stream that has spans in the window."""
-        if (key := (project, start, end)) not in self._activity:
-            if len(self._activity) >= _WINDOWS_REMEMBERED:
-                self._activity.clear()
-            self._activity[key] = self._find_activity(*key)
-        return self._activity[key]
-
-    def _find_activity(self, project: str | None, start: int, end: int) -> list[Activity]:
+    def senders(self, project: str | None, start: int = 0, end: int = FOREVER) -> list[Slot]:
+        """One slot for each stream that has spans in the window."""
         by_stream: dict[Stream, list[Bucket]] = defaultdict(list)
         for bucket in self._roots(project):
-            by_stream[bucket.stream].append(bucket)
-        found = []
-        for stream, roots in by_stream.items():
-            touching = [bucket for bucket in roots if bucket.last >= start and bucket.first < end]
-            if touching and (inside := cover(touching, start, end, self._children).inside):
-                found.append(_activity(stream, inside, roots))
-        return found
+            if bucket.last >= start and bucket.first < end:
+                by_stream[bucket.stream].append(bucket)
+        covers = (cover(roots, start, end, self._children) for roots in by_stream.values())
+        return joined(bucket for each in covers for bucket in each.inside)
+
+    def slots(self, project: str, should_open: Callable[[Bucket], bool]) -> list[Slot]:
+        """A project's whole history, in order. It is finer wherever `should_open` asks."""
+        buckets = self._opened(self._roots(project), should_open)
+        slots = (Slot(bucket.stream, *bucket.extent) for bucket in buckets)
+        return sorted(slots, key=lambda slot: slot.first)
+
+    def figures(self, source: Source, window: TimeRange, versions: list[str]) -> Figures:
+        """The figures of these versions together, over a window."""
+        block = self.tallies(source.scope, versions, window)
+        edges = Window(
+            period=window.period,
+            start=to_datetime(block.start) if window.start else None,
+            end=to_datetime(block.end),
+            service_versions=versions,
+        )
+        return make_figures(block.tallies, source, edges)
+
+    def metrics(self, scope: Scope, window: TimeRange, versions: list[str]) -> dict[str, Figure]:
+        """Only the totals of `figures`, which are much cheaper to make."""
+        tallies = self.tallies(scope, versions, window, row_digests=False).tallies
+        return overall_metrics(tallies, make_totals(tallies))
 
     def tallies(
         self,
-        project: str,
-        environment: str,
+        scope: Scope,
         versions: Collection[str],
-        start: int,
-        end: int,
+        window: TimeRange,
         *,
         row_digests: bool = True,
-    ) -> Measured:
+    ) -> Block:
+        if window.start >= window.end:
+            return Block(window.end, window.end, Tallies())
+        found = self._cover(scope, versions, window)
+        return Block(found.start, found.end, self._summarise(found.inside, row_digests))
+
+    def blocks(
+        self, scope: Scope, versions: Collection[str], window: TimeRange, width: int = HOUR
+    ) -> Iterator[Block]:
+        """The tallies of each hour, or other `width`, in which these versions sent spans."""
+        found = self._cover(scope, versions, window)
+        by_start = defaultdict(list)
+        for bucket in self._opened(found.inside, lambda b: b.first // width != b.last // width):
+            by_start[bucket.first // width * width].append(bucket)
+        for start, buckets in sorted(by_start.items()):
+            end = max(start + width, *(bucket.last + 1 for bucket in buckets))
+            yield Block(max(start, found.start), min(end, found.end), self._summarise(buckets))
+
+    def _cover(self, scope: Scope, versions: Collection[str], window: TimeRange) -> Cover:
         wanted = set(versions)
         roots = (
             bucket
-            for bucket in self._roots(project)
-            if bucket.last >= start and bucket.first < end
-            if bucket.stream.environment == environment and bucket.stream.version in wanted
+            for bucket in self._roots(scope.project)
+            if bucket.last >= window.start and bucket.first < window.end
+            if bucket.stream.environment == scope.environment and bucket.stream.version in wanted
         )
-        window = cover(roots, start, end, self._children)
-        stored = [bucket for bucket in window.inside if bucket.id]
+        return cover(roots, window.start, window.end, self._children)
+
+    def _summarise(self, buckets: list[Bucket], row_digests: bool = True) -> Tallies:
+        stored = [bucket for bucket in buckets if bucket.id]
         self._buckets.load(stored)
-        cells = cells_of(window.inside)
-        for bucket in stored:  # One reading may go through every project.
+        cells = cells_of(buckets)
+        for bucket in stored:  # One reader may go through every project, so it must not keep them.
             bucket.content = None
-        tallies = summarise(cells, self._find_labels, row_digests=row_digests)
-        return Measured(window.start, window.end, tallies)
+        return summarise(cells, self._find_labels, row_digests=row_digests)
+
+    def _opened(self, buckets: list[Bucket], should_open: Callable[[Bucket], bool]) -> list[Bucket]:
+        """Replaces the chosen buckets with their children, for as far down as those are kept."""
+        kept: list[Bucket] = []
+        while buckets:
+            parents: list[Bucket] = []
+            for bucket in buckets:
+                (parents if bucket.level and should_open(bucket) else kept).append(bucket)
+            found, buckets = self._children(parents), []
+            for parent in parents:
+                if sum(child.spans for child in found[parent.id]) == parent.spans:
+                    buckets += found[parent.id]
+                else:
+                    kept.append(parent)
+        return kept
 
     def rejections(self, project: str | None) -> list[Rejection]:
         found = rejections.read(self._connection, project)
         return [each for each in found if self._grant.covers(each.project)]
 
     def _children(self, parents: Sequence[Bucket]) -> dict[int | None, list[Bucket]]:
-        """One answer goes down the same edges several times."""
+        """Remembered, because one answer goes down the same edges several times."""
         known = self._children_by_parent
         if unknown := [parent for parent in parents if parent.id not in known]:
             known |= {parent.id: [] for parent in unknown} | self._buckets.children(unknown)
@@ -128,13 +203,3 @@ class Reader:
         if project is None:
             return [bucket for roots in known.values() for bucket in roots]
         return known.get(project, [])
-
-
-def _activity(stream: Stream, inside: list[Bucket], ever: list[Bucket]) -> Activity:
-    first, last = min(b.first_work for b in inside), max(b.last_work for b in inside)
-    works = first <= last
-    if not works:
-        first = last = min(bucket.first for bucket in ever)
-    names = stream.project, stream.environment, stream.version
-    spans = sum(bucket.spans for bucket in inside)
-    return Activity(*names, first, last, works, max(bucket.last for bucket in inside), spans)

@@ -26,7 +26,7 @@ from driftgate.server.guard import Guard, role_for, turn_away
 from driftgate.server.metrics import add_metrics
 from driftgate.server.pages.routes import pages
 from driftgate.service.service import Service
-from driftgate.service.verdicts import Standings
+from driftgate.service.verdicts import VerdictCache
 from driftgate.store.database import Database
 
 _NOT_READY = {"description": "Why not", "content": {"text/plain": {"schema": {"type": "string"}}}}
@@ -75,7 +75,7 @@ def build_api(
     clock: Clock,
     trouble: Callable[[], str | None],
     counts: Counts,
-    standings: Standings,
+    verdict_cache: VerdictCache,
 ) -> FastAPI:
     # The interactive docs are off, because their pages load scripts from another host.
     api = FastAPI(
@@ -93,7 +93,7 @@ def build_api(
             settings,
             clock,
             caller_url=caller_url,
-            standings=standings,
+            verdict_cache=verdict_cache,
             grant=request.auth,
         )
 

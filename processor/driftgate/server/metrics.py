@@ -1,4 +1,4 @@
-"""`/metrics`: the server's health, which needs no store, and every scope's standing."""
+"""`/metrics`: the server's health, which needs no store, and every scope's verdict."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from driftgate.clock import SECOND, Clock
 from driftgate.errors import UnavailableError
 from driftgate.ingest.intake import Counts
 from driftgate.report.escaping import printable
-from driftgate.service.verdicts import Standing
+from driftgate.service.verdicts import ScopeVerdict
 from driftgate.store import journal
 from driftgate.store.database import Database
 
@@ -41,9 +41,9 @@ def add_metrics(
         try:
             with database.read() as connection:
                 backlog = journal.backlog(connection)
-            standings = request.app.state.service_for(request).verdicts()
+            current_verdicts = request.app.state.service_for(request).verdicts()
             now = clock.now()
-            stored = [*_journal(backlog, now), *_standings(standings, now)]
+            stored = [*_journal(backlog, now), *_verdicts(current_verdicts, now)]
         except UnavailableError:
             stored = []
         up = GaugeMetricFamily(
@@ -95,7 +95,7 @@ def _label(name: str) -> str:
     return printable(name.replace("\\", "\\\\"))
 
 
-def _standings(standings: Sequence[Standing], now: int) -> list[Metric]:
+def _verdicts(current_verdicts: Sequence[ScopeVerdict], now: int) -> list[Metric]:
     verdicts = GaugeMetricFamily(
         "driftgate_verdict", "1 for a scope's present verdict.", labels=[*_SCOPE, "verdict"]
     )
@@ -112,14 +112,14 @@ def _standings(standings: Sequence[Standing], now: int) -> list[Metric]:
         "1 for a metric that drifted, in total or in a row of the breakdown.",
         labels=[*_SCOPE, "metric", "direction"],
     )
-    for standing in standings:
-        record, result = standing.record, standing.result
+    for verdict in current_verdicts:
+        record, result = verdict.record, verdict.result
         scope = [_label(record.project), _label(record.environment or "")]
-        if standing.checked_at is None:
+        if verdict.checked_at is None:
             verdicts.add_metric([*scope, "pending"], 1)
             continue
         verdicts.add_metric([*scope, result.verdict], 1)
-        ages.add_metric(scope, max(0, now - standing.checked_at) / SECOND)
+        ages.add_metric(scope, max(0, now - verdict.checked_at) / SECOND)
         for finding in result.findings:
             if finding.baseline and finding.current is not None and finding.status != "unmeasured":
                 ratios.add_metric([*scope, finding.metric], finding.current / finding.baseline)

@@ -30,7 +30,7 @@ from driftgate.ingest.warm_up import warm_up
 from driftgate.server.app import App, build_api
 from driftgate.server.guard import Guard
 from driftgate.server.tokens import Tokens
-from driftgate.service.verdicts import Standings
+from driftgate.service.verdicts import VerdictCache
 from driftgate.store.database import Database
 from driftgate.tls import present, read_pem, trust
 
@@ -80,9 +80,9 @@ class Server:
             stack.callback(grpc.drain, _DRAIN_SECONDS)
             stack.callback(grpc.close)
 
-            standings = stack.enter_context(closing(Standings()))
+            verdict_cache = stack.enter_context(closing(VerdictCache()))
             api = build_api(
-                database, settings, clock, lambda: upkeep.trouble, intake.counts, standings
+                database, settings, clock, lambda: upkeep.trouble, intake.counts, verdict_cache
             )
             self.app = App(Guard(settings, tokens), HttpReceiver(intake, ingest), api)
             _start_http(self.app, http_socket, tls.http if tls else None, stack)

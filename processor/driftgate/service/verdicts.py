@@ -1,4 +1,4 @@
-"""Where every scope stands: the check that `driftgate check --only metrics` would make of it."""
+"""The present verdict of every pinned scope, for `/metrics` and the list page."""
 
 import logging
 import threading
@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from driftgate.baselines.records import Records, document_scope
+from driftgate.baselines.records import Records
 from driftgate.clock import MINUTE
 from driftgate.documents.baseline import Revision
-from driftgate.documents.requests import Selection
+from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.documents.result import VERDICTS, CheckResult, as_check_result
 from driftgate.errors import BugError, DriftgateError, UnavailableError
-from driftgate.gate.policy import Policy
+from driftgate.releases.choose import Question
 from driftgate.series.reading import Reader
-from driftgate.service.against_pin import check_traffic
-from driftgate.service.traffic import Traffic
+from driftgate.service.check import check_metrics
+from driftgate.service.context import Context
 
 AT_ONCE = 20
 """The most scopes that are checked while a caller waits, or in one snapshot."""
@@ -25,7 +25,7 @@ RENEWED_AFTER = MINUTE
 OLDEST_SHOWN = 5 * MINUTE
 _URGENT_AFTER = 3 * MINUTE
 _USUAL_SHARE, _URGENT_SHARE = 0.1, 0.5
-"""Of a core, which renewing takes from ingest."""
+"""The share of one core that renewing verdicts may take away from ingest."""
 
 _PENDING = CheckResult(
     verdict="inconclusive",
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Standing:
+class ScopeVerdict:
     record: Revision
     """The scope, and which of its baselines was compared."""
     result: CheckResult
@@ -46,43 +46,45 @@ class Standing:
     """None while it waits for its turn."""
 
 
-Judge = Callable[[Sequence[Revision]], list[Standing]]
+Judge = Callable[[Sequence[Revision]], list[ScopeVerdict]]
 
 
-def judge(
-    record: Revision,
-    records: Records,
-    reading: Reader,
-    resolve_policy: Callable[..., Policy],
-    now: int,
-) -> Standing:
+def check_scopes(context: Context, current: Sequence[Revision]) -> list[ScopeVerdict]:
+    """Checks the metrics of each scope against its record, in one snapshot of the store."""
+    now = context.clock.now()
+    with context.database.read() as connection:
+        records = Records(connection, context.address, now, context.grant)
+        reader = Reader(connection, now, context.grant)
+        return [
+            ScopeVerdict(each, _check(context, reader, records, each, now), now) for each in current
+        ]
+
+
+def _check(
+    context: Context, reader: Reader, records: Records, record: Revision, now: int
+) -> CheckResult:
     """A check that cannot run is a verdict too, so that one scope does not hide the others."""
     try:
         baseline = records.checkable(record)
-        scope = document_scope(baseline, None, None)
-        selection = Selection(project=scope.project, environment=scope.environment)
-        policy = resolve_policy(scope.project, figures=baseline.metrics)
-        traffic = Traffic(reading, scope)
-        result = check_traffic(
-            traffic, baseline.source, baseline, selection, policy, now, from_file=False
-        )
+        selection = Selection(**vars(baseline.source.scope))
+        question = Question(selection=selection, now=now)
+        result = check_metrics(context, reader, baseline.source, question, CheckOptions(), baseline)
     except DriftgateError as error:
-        result = as_check_result(error)
+        return as_check_result(error)
     except SQLAlchemyError:
         raise
     except Exception:
         log.exception("Checking %r failed", record.project)
-        result = as_check_result(BugError())
-    blocking = [row for row in result.breakdown if row.blocks]
-    return Standing(record, replace(result, breakdown=blocking), now)
+        return as_check_result(BugError())
+    return replace(result, breakdown=[row for row in result.breakdown if row.blocks])
 
 
-class Standings:
+class VerdictCache:
     """A server's recent verdicts. They are renewed in the background, while someone asks."""
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
-        self._known: dict[tuple[str, str | None], Standing] = {}
+        self._known: dict[tuple[str, str | None], ScopeVerdict] = {}
         self._renewing: threading.Thread | None = None
         self._closed = threading.Event()
 
@@ -91,8 +93,8 @@ class Standings:
         if renewing := self._renewing:
             renewing.join()
 
-    def of(self, records: Sequence[Revision], judge_all: Judge, now: int) -> list[Standing]:
-        """`records` must have just been read: that proves the store up, and shows any new pin."""
+    def of(self, records: Sequence[Revision], judge_all: Judge, now: int) -> list[ScopeVerdict]:
+        """A verdict for each record. Read them just before, so that a new pin or outage shows."""
         if len(records) <= AT_ONCE:
             return judge_all(records)
         with self._guard:
@@ -102,8 +104,8 @@ class Standings:
             idle = self._renewing is None
         if idle and (missing := [each for each in records if not self._find(each)]):
             self._remember(judge_all(missing[:AT_ONCE]))
-        standings = [self._find(each) or Standing(each, _PENDING, None) for each in records]
-        due = [each for each in standings if _age(each, now) >= RENEWED_AFTER]
+        verdicts = [self._find(each) or ScopeVerdict(each, _PENDING, None) for each in records]
+        due = [each for each in verdicts if _age(each, now) >= RENEWED_AFTER]
         due.sort(key=lambda each: each.checked_at or 0)
         with self._guard:
             if due and self._renewing is None:
@@ -111,20 +113,20 @@ class Standings:
                     target=self._renew, args=(due, judge_all, now), name="verdicts", daemon=True
                 )
                 self._renewing.start()
-        return standings
+        return verdicts
 
-    def _find(self, record: Revision) -> Standing | None:
+    def _find(self, record: Revision) -> ScopeVerdict | None:
         known = self._known.get((record.project, record.environment))
         return known if known and known.record.revision == record.revision else None
 
-    def _remember(self, standings: Sequence[Standing]) -> None:
+    def _remember(self, verdicts: Sequence[ScopeVerdict]) -> None:
         with self._guard:
             self._known |= {
-                (each.record.project, each.record.environment): each for each in standings
+                (each.record.project, each.record.environment): each for each in verdicts
             }
 
-    def _renew(self, due: Sequence[Standing], judge_all: Judge, now: int) -> None:
-        """The oldest first, and in haste while they are pending or soon would be."""
+    def _renew(self, due: Sequence[ScopeVerdict], judge_all: Judge, now: int) -> None:
+        """Checks the oldest first, and hurries while a verdict is missing or about to expire."""
         try:
             spent = 0.0
             for start in range(0, len(due), AT_ONCE):
@@ -141,6 +143,6 @@ class Standings:
             self._renewing = None
 
 
-def _age(standing: Standing, now: int) -> int:
+def _age(verdict: ScopeVerdict, now: int) -> int:
     """A clock that was set back must not keep a verdict young."""
-    return abs(now - (standing.checked_at or 0))
+    return abs(now - (verdict.checked_at or 0))

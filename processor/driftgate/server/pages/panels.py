@@ -9,8 +9,8 @@ from driftgate.documents.result import CheckResult, Finding, RowFinding, Status,
 from driftgate.gate.evidence import sketch_name
 from driftgate.gate.metrics import Metric, metric_of
 from driftgate.gate.policy import Rule
-from driftgate.gate.terms import OF_CONTROL, OF_RECORD
 from driftgate.releases.timeline import Point, Timeline
+from driftgate.report.sentences import OF_BASELINE, OF_CONTROL
 from driftgate.server.pages import charts
 
 _MOST_ROWS = 5
@@ -52,8 +52,9 @@ def reasons(result: CheckResult) -> list[Reason]:
 
 
 def advice(result: CheckResult) -> str:
-    terms = OF_CONTROL if result.against_version else OF_RECORD
-    return terms.worse if decide(result).action == "rollback" else terms.better
+    terms = OF_CONTROL if result.against_version else OF_BASELINE
+    sentence = terms.worse if decide(result).action == "rollback" else terms.better
+    return sentence.format(accept=terms.accept)
 
 
 def gravity(finding: Finding | None) -> int:

@@ -13,7 +13,7 @@ from driftgate.errors import DriftgateError, NoBaselineError, UnavailableError
 from driftgate.releases.timeline import Timeline
 from driftgate.server.pages.query import ListQuery, ProjectQuery, State
 from driftgate.service.service import Service
-from driftgate.service.verdicts import Standing
+from driftgate.service.verdicts import ScopeVerdict
 from driftgate.wording import moment
 
 PAGE_SIZE = 100
@@ -53,8 +53,8 @@ class ListView:
 
 def view_list(service: Service, query: ListQuery) -> ListView:
     projects = service.projects()
-    standings = service.verdicts()
-    by_scope = {(each.record.project, each.record.environment): each for each in standings}
+    verdicts = service.verdicts()
+    by_scope = {(each.record.project, each.record.environment): each for each in verdicts}
     wanted = query.name.strip().casefold()
     entries = [
         _entry(each, by_scope.get((each.project, each.environment)))
@@ -67,16 +67,16 @@ def view_list(service: Service, query: ListQuery) -> ListView:
     pages = max(1, -(-len(entries) // PAGE_SIZE))
     page = min(query.page, pages)
     shown = entries[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
-    checks = (to_datetime(each.checked_at) for each in standings if each.checked_at)
+    checks = (to_datetime(each.checked_at) for each in verdicts if each.checked_at)
     checked_at = min(checks, default=None)
     return ListView(shown, counts, page, pages, checked_at, is_empty=not projects)
 
 
-def _entry(project: Project, standing: Standing | None) -> Entry:
-    if standing:
-        result = standing.result
-        state: State = result.verdict if standing.checked_at else "pending"
-        return Entry(project, state, result, has_cases=bool(standing.record.cases))
+def _entry(project: Project, verdict: ScopeVerdict | None) -> Entry:
+    if verdict:
+        result = verdict.result
+        state: State = result.verdict if verdict.checked_at else "pending"
+        return Entry(project, state, result, has_cases=bool(verdict.record.cases))
     return Entry(project, "not_judged" if project.pinned_at else "no_baseline", None)
 
 
@@ -115,11 +115,12 @@ def view_project(service: Service, query: ProjectQuery, environments: list[str])
     baseline = service.baseline(query.project, environment, record.revision) if record else None
 
     why_not = _why_not_judged(query, record)
+    is_not_the_record = record and (record.cases or record is not history[0])
     options = CheckOptions(
-        baseline=baseline if record and record is not history[0] else None,
+        # A page judges no cases, and says so itself.
+        baseline=replace(baseline, cases={}) if baseline and is_not_the_record else None,
         min_samples=query.min_samples,
         tolerances=query.tolerance,
-        only="metrics",
         against_version=query.against_version,
         looks=query.looks or 1,
     )

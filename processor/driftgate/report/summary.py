@@ -1,13 +1,15 @@
-"""A verdict in one line: what was found, and what to do next."""
+"""Writes a verdict in one line: what was found, and what to do next."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from textwrap import shorten
 
 from driftgate.documents.figures import UNSET, Window
-from driftgate.documents.result import Finding, RowFinding, Verdict
+from driftgate.documents.result import Finding, RowFinding
 from driftgate.gate.explaining import unit_factor
-from driftgate.gate.terms import Terms
+from driftgate.gate.findings import Judged
+from driftgate.gate.judge import Judgement
+from driftgate.report.sentences import Terms, say
 from driftgate.wording import change, counted, listed
 
 LONGEST = 177
@@ -15,9 +17,21 @@ LONGEST = 177
 _MOST_MOVES = 10
 
 
-def summarise(verdict: Verdict, findings: Sequence[Finding], window: Window, terms: Terms) -> str:
+def in_words(judged: Judged, terms: Terms) -> Finding:
+    if not (judged.reason or judged.explanation):
+        return judged.finding
+    clauses = (say(each, terms) for each in (judged.reason, judged.advice) if each)
+    return replace(
+        judged.finding,
+        reason="; ".join(filter(None, clauses)) or None,
+        explanation=[say(each, terms) for each in judged.explanation],
+    )
+
+
+def summarise(judgement: Judgement, terms: Terms) -> str:
     """The fullest wording that fits. The findings hold whatever it leaves out."""
-    release = _release(window)
+    verdict, release = judgement.verdict, _release(judgement.figures.window)
+    findings = [in_words(each, terms) for each in judgement.decisive]
     undecided = [each for each in findings if each.status not in ("ok", "drift")]
     if verdict == "pass":
         wordings = [f"{counted(len(findings), 'metric')} compared{release}, and within tolerance."]
@@ -25,7 +39,9 @@ def summarise(verdict: Verdict, findings: Sequence[Finding], window: Window, ter
         why = f"nothing was compared, because no metric is gated; turn one on{terms.or_again}"
         wordings = [f"Could not compare{release}: {why}.", f"Could not compare: {why}."]
     elif verdict == "inconclusive":
-        wordings = list(_inconclusive(release, undecided, terms))
+        brief = [in_words(replace(each, advice=None), terms) for each in judgement.decisive]
+        clipped = [each for each in brief if each.status != "ok"]
+        wordings = list(_inconclusive(release, undecided, clipped, terms))
     else:
         drifted = _drifted(findings)
         wordings = list(_drift(release, drifted, undecided, terms))
@@ -40,9 +56,10 @@ def _drifted(findings: Sequence[Finding]) -> list[Finding]:
     return [e for e in drifted if not (isinstance(e, RowFinding) and e.metric in worse)]
 
 
-def _inconclusive(release: str, undecided: Sequence[Finding], terms: Terms) -> Iterator[str]:
+def _inconclusive(
+    release: str, undecided: Sequence[Finding], clipped: Sequence[Finding], terms: Terms
+) -> Iterator[str]:
     step = _next_step(undecided, terms)
-    clipped = [*map(_without_advice, undecided)]
     for findings, most_names in ((undecided, 3), (clipped, 3), (undecided, 1), (clipped, 1)):
         obstacles = "; ".join(_by_reason(findings, most_names))
         yield f"Could not compare{release}: {obstacles}.{step}"
@@ -53,18 +70,13 @@ def _inconclusive(release: str, undecided: Sequence[Finding], terms: Terms) -> I
     yield f"Could not compare: {_first(reasons, 1)}."
 
 
-def _without_advice(finding: Finding) -> Finding:
-    if finding.status != "insufficient" or not finding.reason:
-        return finding
-    return replace(finding, reason=finding.reason.partition("; ")[0])
-
-
 def _drift(
     release: str, drifted: Sequence[Finding], undecided: Sequence[Finding], terms: Terms
 ) -> Iterator[str]:
     advice = terms.better if all(each.improved for each in drifted) else terms.worse
     if any(map(unit_factor, drifted)):
         advice = terms.other_unit
+    advice = advice.format(accept=terms.accept)
     subjects = [*dict.fromkeys(map(_subject, undecided))]
     also = f" Not compared: {', '.join(subjects)}." if subjects else ""
     count = f" {len(subjects)} not compared." if subjects else ""

@@ -1,0 +1,79 @@
+"""Decides which of a window's figures can be gated, and so stand as a baseline."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from driftgate.documents.baseline import Baseline
+from driftgate.documents.figures import Figure, Figures
+from driftgate.gate.evidence import of_window
+from driftgate.gate.intervals import METRICS_RISK, risk_of_each, smallest_detectable
+from driftgate.gate.policy import Policy, Rule
+from driftgate.wording import counted
+
+
+def mark_gated(figures: Figures, policy: Policy) -> Figures:
+    """Says of every figure whether a pin would gate it, and if not, why."""
+
+    def mark(metrics: dict[str, Figure]) -> dict[str, Figure]:
+        reasons = {
+            name: _why_not_gated(figure, policy.rules[name], policy)
+            for name, figure in metrics.items()
+        }
+        gated = {name for name, reason in reasons.items() if reason is None}
+        for name in gated:
+            rule = policy.rules[name]
+            if not rule.named and (better := sorted(gated.intersection(rule.metric.stands_in_for))):
+                reasons[name] = f"{better[0]} is gated instead"
+        return {
+            name: replace(figure, gated=reasons[name] is None, reason=reasons[name])
+            for name, figure in metrics.items()
+        }
+
+    return replace(
+        figures,
+        metrics=_with_detectable(mark(figures.metrics), figures, policy),
+        breakdown=[replace(row, metrics=mark(row.metrics)) for row in figures.breakdown],
+    )
+
+
+def _with_detectable(
+    metrics: dict[str, Figure], figures: Figures, policy: Policy
+) -> dict[str, Figure]:
+    gated = {name: policy.rules[name].metric for name, each in metrics.items() if each.gated}
+    risk = risk_of_each(METRICS_RISK, len(gated), looks=1)
+
+    def detectable(name: str) -> float | None:
+        evidence = of_window(gated[name], metrics[name], figures.sketches)
+        rise = smallest_detectable(gated[name], evidence, risk)
+        return None if rise is None else float(f"{rise:.3g}")
+
+    return metrics | {name: replace(metrics[name], detectable=detectable(name)) for name in gated}
+
+
+def why_incomparable(figure: Figure, policy: Policy) -> str | None:
+    """Why no later window could be judged against this figure."""
+    if figure.value is None:
+        return figure.reason or "it has no value"
+    if figure.samples < policy.min_samples:
+        return f"only {counted(figure.samples, 'sample')}, of the {policy.min_samples:,} needed"
+    return None
+
+
+def baseline_of(marked: Figures, at: datetime) -> Baseline:
+    return Baseline(
+        version=1,
+        at=at,
+        source=marked.source,
+        window=marked.window,
+        metrics=marked.metrics,
+        breakdown=marked.breakdown,
+        sketches=marked.sketches,
+    )
+
+
+def _why_not_gated(figure: Figure, rule: Rule, policy: Policy) -> str | None:
+    if rule.off:
+        return "off in the policy"
+    if rule.metric.on_request and not rule.named:
+        return "gated only on request"
+    return why_incomparable(figure, policy)

@@ -1,0 +1,201 @@
+"""The sentence for every reason that `choose` and the gate can give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from string import Formatter
+from typing import Any
+
+from driftgate.clock import to_datetime
+from driftgate.documents.reasons import Reason
+from driftgate.wording import (
+    amount,
+    change,
+    counted,
+    first_few,
+    listed,
+    moment,
+    movement,
+    scope_name,
+)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What sentences call the two sides of a check. The defaults speak of a baseline."""
+
+    baseline: str = "the baseline"
+    baselines: str = "the pinned"
+    """As in "the pinned requests"."""
+    window: str = "the window"
+    new: str = "new since the pin"
+    as_pinned: str = " (as pinned)"
+    from_zero: str = "pinned at zero, and now"
+    redefined: str = "its definition has changed since it was pinned"
+    too_thin: str = "so no number of samples in the window would help"
+    enough: str = " (pin about {samples:,} samples)"
+    or_again: str = ", or pin again"
+    again_with_more: str = "pin again with more traffic"
+    and_more: str = "; pin again with more traffic"
+    get_more: str = "Pin more traffic of the good release."
+    accept: str = "driftgate snapshot"
+    """The command that accepts a change."""
+    worse: str = "Fix it, or accept it with `{accept}`."
+    better: str = "If this improvement is real, pin it with `{accept}`."
+    other_unit: str = "Did a unit change? If it was meant, accept it with `{accept}`."
+
+
+OF_BASELINE = Terms()
+OF_CONTROL = Terms(
+    baseline="the control",
+    baselines="the control's",
+    window="the candidate",
+    new="not in the control",
+    as_pinned="",
+    from_zero="the control is at zero, and the candidate at",
+    redefined="its definition differs between the versions",
+    too_thin="so both need more traffic",
+    enough="",
+    or_again="",
+    again_with_more="",
+    and_more="",
+    get_more="Check again once both have more traffic.",
+    worse="The candidate is worse than the control.",
+    better="The candidate is the better of the two.",
+    other_unit="Did a unit change?",
+)
+
+_RENAME = "Give each rollout its own service.version."
+_THIN = "{baseline} is too thin to confirm it{enough}"
+
+SENTENCES = {
+    # Which spans there are
+    "all_of": "{reasons:; }",
+    "no_spans": "the window has no spans",
+    "no_spans_of": "the window has no spans of version {version!r}",
+    "never_sent": "none has been received for {scope:scope}",
+    "latest_span": "the project's latest ended at {at:time}",
+    "known_versions": "its versions are {versions:names}",
+    "other_environments": "other environments have spans: {environments:names}",
+    "only_after_pin": "only spans after the pin's end, {at:time}, are judged",
+    "clock_skew": "spans were rejected for clock skew (dated in the future), last at {at:time}",
+    "past_limit": "spans of new {limit} were refused, last at {at:time} "
+    "(raise the config's limits.{limit})",
+    "some": "Some {loss}.",
+    "silent": "the project has been silent for an hour or more, since {at:time}; {hint}",
+    "ask_for_old": "give --period or --since to judge old traffic",
+    "several_versions": "Several service versions are sending spans at once: {versions:names}. "
+    "Choose one with --service-version, or blend them with --service-version all.",
+    "one_environment": "Only {scope:scope} was judged, and not its spans in {environments:names}.",
+    # A candidate and its control
+    "absent": "The {role} is absent: {why}.",
+    "candidate_in_doubt": "The candidate is in doubt: {why}.",
+    "several_candidates": "Several versions could be the candidate: {versions:names}. "
+    "Choose one with --service-version.",
+    "no_candidate": "No candidate is sending beside the control {control!r}; "
+    "start one, or name it with --service-version.",
+    "never_together": "Versions {versions:names} were not sending at the same time.",
+    "last_together": "The versions last ran together at {at:time}; "
+    "give --period or --since to judge old traffic.",
+    "since_break": "Only the run since the last break was judged; --since reads further back.",
+    "candidate_stopped": "The candidate has been silent since {at:time}, "
+    "while the control went on.",
+    # Rollouts
+    "rollout_environment": "Besides {scope:scope}, {environments:names} sent spans. "
+    "Name the rollout's environment.",
+    "rollout_silent": "Version {version!r} has been silent since {at:time}.",
+    "rollout_superseded": "Version {version!r} looks like the stable one: "
+    "{versions:names} started after it.",
+    "rollout_pinned": "Version {version!r} looks like the stable one: it is pinned, and no earlier "
+    f"version is sending. {_RENAME}",
+    "rollout_old": "Version {version!r} looks like the stable one: it has run for over an hour, "
+    f"and no earlier version is sending. {_RENAME}",
+    "rollout_reused": "Another revision was rolled out as version {version!r}, so their spans mix. "
+    f"{_RENAME}",
+    # Why a metric was not compared
+    "stated": "{why}",
+    "turned_off": "off in the policy",
+    "not_gated": "{why}{as_pinned}",
+    "unknown_metric": "this driftgate has no such metric; upgrade it, or pin again",
+    "redefined": "{redefined}",
+    "not_reported": "it was not reported",
+    "no_pinned_value": "{baseline} has no value for it: {why}",
+    "thin_pin": "{baseline} has {why}",
+    "unreported": "no span in the window reports it",
+    "coverage_fell": "the share of spans that report it fell from {before:.0%} to {after:.0%}",
+    "may_be_chance": "{why}, which may be chance",
+    "thin_window": "{window} has {samples:sample} and needs {more:,} more",
+    "from_zero": "{from_zero} {now:amount}; give it an absolute tolerance{or_again}",
+    "vanished": "it held {share:.0%} of {baselines} requests, and has none now",
+    "could_be_noise": "{move:change} could be noise",
+    # What would decide it
+    "pin_more": "{again_with_more}",
+    "no_spread": "{baseline} holds no spread{and_more}",
+    "more_would_decide": "about {more:,} more samples in the window would decide",
+    "more_may_clear": _THIN + ", though about {more:,} more in the window may clear it",
+    "too_thin": _THIN + ", {too_thin}",
+    # Drift, and where it comes from
+    "moved": "{move:movement}",
+    "doubled": "{move:movement}, surely more than double",
+    "changed_unit": "it moved about {factor:,.0f}-fold, which suggests a changed unit",
+    "carried_by": "carried by {rows:few}",
+    "moved_with": "it moved with {rows:few}",
+    "row_move": "{dimension} {name!r} ({move:change})",
+    "newcomers": "{new}: {rows:few}",
+    "new_row": "{row.dimension} {row.name!r} ({value:amount}, {share:.0%} of samples)",
+    "only_mix": "only the mix of {kind}s moved ({name!r} {shares:shares}); "
+    "at {baselines} mix it is within tolerance",
+    # Cost
+    "factors": "{factors:, }",
+    "factors_and_causes": "{factors:, } ({causes:; })",
+    "factor": "{name:words} {change:+.1%}",
+    "same_factor": "{name:words} unchanged",
+    "calls_to": "calls to {model!r} {shares:shares}",
+    "cache_hits": "cache hits {shares:shares}",
+    "output_share": "output's share of tokens {shares:shares}",
+    "usage_moved": "calls that report all their usage went from {shares:shares}",
+    "new_rates": "new rates for {models:two}",
+    "repriced": "{move}, as rates changed for {models:two}",
+    "rates_changed": "Rates changed for {model!r}: {how:, }.",
+    "rate_moved": "{usage} {before:amount} to {after:amount}",
+    "rate_origin": "priced by the {after}, not the {before}",
+    "other_rates": "other classes or tiers are priced",
+    # Cases
+    "case_absent": "it is not in the results",
+    "case_fail": "it now fails",
+    "case_skipped": "it is now skipped",
+    "score_lost": "its score was {before:g}, and it has none now",
+    "score_fell": "its score fell from {before:g} to {after:g}",
+}
+"""Templates for `str.format`, over a reason's facts and the `Terms`. `_FORMS` adds formats."""
+
+_FORMS: dict[str, Callable[[Any], str]] = {
+    "time": lambda instant: moment(to_datetime(instant)),
+    "names": listed,
+    "two": lambda names: listed(names, 2),
+    "few": lambda items: first_few(items, 3),
+    "; ": "; ".join,
+    ", ": ", ".join,
+    "scope": lambda scope: scope_name(scope.project, scope.environment),
+    "sample": lambda count: counted(count, "sample"),
+    "amount": lambda pair: amount(*pair),
+    "change": lambda move: change(*move),
+    "movement": lambda move: movement(*move),
+    "shares": lambda pair: "{:.0%} to {:.0%}".format(*pair),
+    "words": lambda name: name.replace("_", " "),
+}
+
+
+class _Writer(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return _FORMS[format_spec](value) if format_spec in _FORMS else format(value, format_spec)
+
+
+def say(reason: Reason, terms: Terms = OF_BASELINE) -> str:
+    def in_words(fact: Any) -> Any:
+        if isinstance(fact, list):
+            return [*map(in_words, fact)]
+        return say(fact, terms) if isinstance(fact, Reason) else fact
+
+    template = terms.enough if reason.code == "enough" else SENTENCES[reason.code]
+    facts = {name: in_words(fact) for name, fact in reason.facts.items()}
+    return _Writer().vformat(template, (), vars(terms) | facts)

@@ -1,0 +1,107 @@
+"""Pinning a baseline: from a window of spans, from a suite's results, or from both."""
+
+from dataclasses import replace
+
+from driftgate.baselines.pinning import pin
+from driftgate.baselines.records import replacement_changes
+from driftgate.baselines.validation import validate_baseline
+from driftgate.cases.comparing import passing, pinnable
+from driftgate.clock import DEFAULT_PERIOD, SECOND, TimeRange, next_second, to_datetime
+from driftgate.documents.baseline import Pinned
+from driftgate.documents.cases import Suite, validate_scores
+from driftgate.documents.figures import ALL_VERSIONS, Figures, Source, Totals, Window
+from driftgate.documents.requests import Selection, SnapshotOptions
+from driftgate.errors import NotPinnedError
+from driftgate.gate.gating import baseline_of
+from driftgate.releases.activity import read_activity
+from driftgate.releases.choose import choose_versions
+from driftgate.releases.scopes import UnknownScopeError, choose_scope
+from driftgate.releases.selectors import named_version, required_project, resolve_window
+from driftgate.report.sentences import say
+from driftgate.series.bucket_table import mark_end
+from driftgate.series.reading import Reader
+from driftgate.service.context import Context
+
+
+class _EmptyWindowError(NotPinnedError):
+    pass
+
+
+def take_snapshot(context: Context, selection: Selection, options: SnapshotOptions) -> Pinned:
+    now = context.admit(selection)
+    project = required_project(selection)
+    context.policy(project, {}, (), options.min_samples)  # A bad flag is reported before any wait.
+    if options.replaces:
+        validate_baseline(options.replaces)
+    validate_scores(options.cases)
+    cases = pinnable(options.cases or {})
+    if options.cases is not None and not cases:
+        raise NotPinnedError("Nothing was pinned, because the results hold no case that ran.")
+    window = resolve_window(selection, now, next_second(now), DEFAULT_PERIOD)
+    # Once the pin's last second is over, whatever is sent next lies on the check's side.
+    context.clock.sleep_until(window.end)
+
+    try:
+        figures = _read_to_pin(context, project, selection, window, now)
+    except (UnknownScopeError, _EmptyWindowError) as why:
+        if not passing(cases):
+            also = " No case passes, either." if cases else ""
+            raise NotPinnedError(f"Nothing was pinned. {why}{also}") from None
+        figures = _no_figures(context, project, selection.environment, window.end)
+        figures = replace(figures, notes=[f"Only cases were pinned, and no metric. {why}"])
+    policy = context.policy(project, figures.metrics, (), options.min_samples)
+    baseline = pin(figures, policy, to_datetime(context.clock.now() // SECOND * SECOND), cases)
+    if not options.record:
+        changed = replacement_changes(options.replaces, baseline, "snapshot", force=options.force)
+        return Pinned(baseline=baseline, revision=None, changes=changed, notes=figures.notes)
+    with context.records(write=True) as records:
+        return replace(records.put(baseline, "snapshot", force=options.force), notes=figures.notes)
+
+
+def import_cases(
+    context: Context, suite: Suite, project: str, environment: str | None, *, force: bool
+) -> Pinned:
+    validate_scores(suite.cases)
+    figures = _no_figures(context, project, environment, context.clock.now() // SECOND * SECOND)
+    baseline = baseline_of(figures, suite.at or figures.window.end)
+    baseline = replace(baseline, cases=pinnable(suite.cases))
+    validate_baseline(baseline)
+    with context.records(write=True) as records:
+        pinned = records.put(baseline, "import", force=force)
+    if passing(baseline.cases):
+        return pinned
+    return replace(pinned, notes=["No case passes, so every check will be inconclusive."])
+
+
+def read_figures(
+    reader: Reader, source: Source, selection: Selection, window: TimeRange, now: int
+) -> tuple[Figures, str | None]:
+    """A window's figures, over all versions unless one is named, and why it has no spans."""
+    activity = read_activity(reader, source.scope, now)
+    versions = choose_versions(activity, window, selection.service_version or ALL_VERSIONS)
+    figures = reader.figures(source, window, versions)
+    if not figures.totals.spans:
+        return figures, say(activity.why_empty(window, named_version(selection)))
+    losses = [f"Some {say(each)}." for each in activity.losses(window)]
+    return replace(figures, notes=[*figures.notes, *losses]), None
+
+
+def _read_to_pin(
+    context: Context, project: str, selection: Selection, window: TimeRange, now: int
+) -> Figures:
+    with context.reader() as reader:
+        scope, _ = choose_scope(reader, project, selection, now, DEFAULT_PERIOD)
+    window = replace(window, end=mark_end(context.database, project, scope.environment, window.end))
+    with context.reader() as reader:
+        source = context.address.source(scope)
+        figures, why_empty = read_figures(reader, source, selection, window, now)
+    if why_empty:
+        raise _EmptyWindowError(f"There is no traffic: {why_empty}.")
+    return figures
+
+
+def _no_figures(context: Context, project: str, environment: str | None, end: int) -> Figures:
+    with context.records() as records:
+        source = context.address.source(records.scope_for_cases(project, environment))
+    window = Window(start=to_datetime(end), end=to_datetime(end))
+    return Figures(source=source, window=window, metrics={}, totals=Totals())
