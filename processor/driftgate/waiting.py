@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from driftgate.clock import DAY, MINUTE, SECOND, Clock, parse_length
 from driftgate.documents.requests import CheckOptions, Operations, Selection
 from driftgate.documents.result import CheckResult
+from driftgate.documents.wording import counted
 from driftgate.errors import DriftgateError, UnavailableError
-from driftgate.wording import counted
 
 MOST_LOOKS = 10
 

@@ -1,10 +1,10 @@
 import httpx
 import pytest
 
-from driftgate.calibration.policy_text import policy_yaml, setting
 from driftgate.config import load_settings
 from driftgate.documents.result import Tolerance
 from driftgate.gate.policy import ProjectPolicyConfig, resolve_policy
+from driftgate.report.calibration import policy_yaml, setting
 from driftgate.report.terminal import Terminal
 from tests.calibration.test_proposals import WANDER
 

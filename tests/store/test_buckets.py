@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sqlalchemy import func, select
 
-from driftgate.clock import DAY, HOUR, MINUTE, SECOND
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND, TimeRange
+from driftgate.documents.figures import Scope
 from driftgate.series.bucket_table import mark_end
 from driftgate.series.reading import Reader
 from driftgate.store.schema import buckets, labels, sketches
@@ -141,3 +142,14 @@ def test_each_scope_is_cut_at_its_own_marks_alone(database, ingest, upkeep, cloc
         for project in cuts
     }
     assert before == {"early": [7, 7], "unmarked": [0, 0], "late": [0, 41]}
+
+
+def test_a_window_is_read_by_the_hour(ingest, upkeep, database, clock):
+    for hours_ago, count in ((50, 3), (49, 5), (2, 7), (0, 1)):
+        ingest.export(request([span(clock.now() - hours_ago * HOUR) for _ in range(count)]))
+        upkeep.run()
+    with database.read() as connection:
+        window = TimeRange(0, clock.now() + HOUR)
+        blocks = list(Reader(connection, clock.now()).blocks(Scope("shop", "unset"), ["1"], window))
+    found = [((clock.now() - b.start) // HOUR, b.tallies.overall["spans"].count) for b in blocks]
+    assert found == [(50, 3), (49, 5), (2, 7), (0, 1)]

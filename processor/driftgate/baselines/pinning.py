@@ -9,11 +9,11 @@ from driftgate.documents.baseline import Baseline
 from driftgate.documents.cases import Case
 from driftgate.documents.figures import ABSENT, Figures
 from driftgate.documents.source import describe_source, normalise_source
+from driftgate.documents.wording import by_reason, counted, listed, movement
 from driftgate.errors import NotPinnedError
 from driftgate.gate.gating import baseline_of, mark_gated
 from driftgate.gate.metrics import unit_of
 from driftgate.gate.policy import Policy
-from driftgate.wording import by_reason, counted, listed, movement
 
 
 def pin(

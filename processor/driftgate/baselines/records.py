@@ -14,11 +14,11 @@ from driftgate.documents.source import (
     only_environment,
     require_same_source,
 )
+from driftgate.documents.wording import listed, scope_name
 from driftgate.errors import DriftgateError, NoBaselineError, NotPinnedError, SourceMismatchError
 from driftgate.grant import Grant
 from driftgate.releases.scopes import sending_projects, sending_scopes
 from driftgate.series.reading import Reader
-from driftgate.wording import listed, scope_name
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import msgspec
 from driftgate.clock import period_start
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import MAX_NAME_LENGTH, Figure, Usage
-from driftgate.documents.source import normalise_source
+from driftgate.documents.source import is_usable_name, normalise_source
 from driftgate.errors import DriftgateError, MalformedError
 from driftgate.gate.metrics import METRICS, Rate
 
@@ -39,11 +39,6 @@ def validate_baseline(baseline: Baseline) -> None:
     require_known_version(baseline.version)
     if fault := next(_faults(baseline), None):
         raise MalformedError(f"The baseline is not valid: {fault.removesuffix('.')}.")
-
-
-def is_usable_name(name: str) -> bool:
-    """Whether it names something, in text that every store can hold."""
-    return bool(name.strip()) and not any(c == "\0" or "\ud800" <= c <= "\udfff" for c in name)
 
 
 def require_known_version(version: int) -> None:

@@ -21,12 +21,12 @@ from driftgate.clock import (
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.calibration import Calibration
 from driftgate.documents.figures import Figure, Figures, Source
+from driftgate.documents.wording import counted, listed, scope_name
 from driftgate.errors import DriftgateError, NotPinnedError
 from driftgate.gate.policy import AMPLE_SAMPLES, Policy, ProjectPolicyConfig
 from driftgate.releases.activity import Activity
 from driftgate.report.sentences import say
 from driftgate.series.reading import Reader, Slot
-from driftgate.wording import counted, listed, scope_name
 
 MOST_WINDOWS = 49
 """The latest are read, so a month of history takes no longer than two days of it."""

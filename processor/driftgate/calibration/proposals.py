@@ -7,7 +7,6 @@ from dataclasses import replace
 from decimal import ROUND_CEILING, Context
 from statistics import median_low
 
-from driftgate.calibration.policy_text import policy_yaml, setting
 from driftgate.calibration.replay import (
     Pair,
     Replay,
@@ -23,10 +22,11 @@ from driftgate.calibration.replay import (
 from driftgate.documents.calibration import Alarms, Calibration, Proposal
 from driftgate.documents.figures import Window
 from driftgate.documents.result import CheckResult, Finding, Tolerance
+from driftgate.documents.wording import by_reason, counted
 from driftgate.gate.judge import judge
 from driftgate.gate.policy import Policy, ProjectPolicyConfig
+from driftgate.report.calibration import policy_yaml, setting
 from driftgate.report.result import describe
-from driftgate.wording import by_reason, counted
 
 FEWEST_CHECKS = 7
 ACCEPTED_ALARMS = 0.05

@@ -12,11 +12,11 @@ from driftgate.documents.baseline import Baseline
 from driftgate.documents.calibration import Change
 from driftgate.documents.figures import Figures
 from driftgate.documents.result import CheckResult, Finding, RowFinding
+from driftgate.documents.wording import movement
 from driftgate.gate.intervals import student_score
 from driftgate.gate.judge import judge
 from driftgate.gate.policy import Policy
 from driftgate.report.result import describe
-from driftgate.wording import movement
 
 Pair = tuple[Baseline, Figures]
 Series = tuple[str, str | None]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from driftgate.documents.cases import Case, CaseComparison, CaseFinding, CaseResult, CaseState
 from driftgate.documents.reasons import Reason, because
-from driftgate.wording import listed
+from driftgate.documents.wording import listed
 
 LARGEST_SCORE_DROP = 0.05
 
@@ -71,7 +71,8 @@ def _judge(name: str, pinned: Case, result: CaseResult | None) -> tuple[CaseFind
     states: dict[bool | None, CaseState] = {True: "pass", False: "fail", None: "skipped"}
     state = states[result["pass"]] if result else "absent"
     if state != "pass":
-        drifted, code = state != "absent", f"case_{state}"
+        codes = {"fail": "case_fail", "skipped": "case_skipped", "absent": "case_absent"}
+        drifted, code = state != "absent", codes[state]
     elif before is None:
         return None
     elif after is None:

@@ -15,9 +15,9 @@ from driftgate.cli.output import emit, emit_check
 from driftgate.documents.requests import CheckOptions, Operations, Selection, SnapshotOptions
 from driftgate.documents.result import VERDICTS, CheckResult, as_check_result
 from driftgate.documents.source import describe_source
+from driftgate.documents.wording import listed
 from driftgate.errors import DriftgateError, NoBaselineError, NotPinnedError, SourceMismatchError
 from driftgate.report.baselines import print_pinned
-from driftgate.wording import listed
 
 if TYPE_CHECKING:
     from driftgate.cli.trial import Trial

@@ -1,4 +1,4 @@
-"""Whether two windows were measured in the same place."""
+"""Where a window was measured: the names of a scope, and the address of its server or store."""
 
 import re
 from collections.abc import Collection
@@ -6,13 +6,18 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from driftgate.documents.figures import UNSET, Source
+from driftgate.documents.wording import listed, scope_name
 from driftgate.errors import DriftgateError, SourceMismatchError
-from driftgate.wording import listed, scope_name
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LOOPBACK = "127.0.0.1"
 _LOOPBACK_SPELLINGS = {"localhost", "::1", "0:0:0:0:0:0:0:1", "::ffff:127.0.0.1", "0.0.0.0", "::"}
 _CREDENTIALS = re.compile(r"^(\w+://)?[^/]*@|password\s*=", re.IGNORECASE)
+
+
+def is_usable_name(name: str) -> bool:
+    """Whether it names something, in text that every store can hold."""
+    return bool(name.strip()) and not any(c == "\0" or "\ud800" <= c <= "\udfff" for c in name)
 
 
 def normalise_url(url: str) -> str:

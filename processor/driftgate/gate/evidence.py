@@ -12,7 +12,7 @@ MOST_EVIDENCE = 1e9
 """More samples add nothing that a sketch resolves, and would cost the arithmetic its precision."""
 
 # In thousandths. Closest where the bounds of a median and of a tail percentile fall.
-_RUNGS = (
+_KEPT_RANKS = (
     *(0, 20, 50, 100, 150, 200, 250, 300, 330, 360, 390, 420, 450, 475, 500, 525, 550, 580, 610),
     *(640, 670, 700, 750, 800, 830, 860, 880, 900, 920, 935, 950, 960, 970, 980, 990, 995, 1000),
 )
@@ -37,9 +37,9 @@ class Evidence:
 
 
 @lru_cache(maxsize=4096)
-def ladder_ranks(samples: int) -> tuple[int, ...]:
+def sample_ranks(samples: int) -> tuple[int, ...]:
     """Which samples, counted from the smallest as 0, a row keeps. Part of the baseline format."""
-    return tuple(sorted({(rung * (samples - 1) + 500) // 1000 for rung in _RUNGS}))
+    return tuple(sorted({(rank * (samples - 1) + 500) // 1000 for rank in _KEPT_RANKS}))
 
 
 def sketch_name(metric: Metric) -> str:
@@ -58,14 +58,14 @@ def of_window(metric: Metric, figure: Figure, sketches: Mapping[str, Sketch]) ->
 
 def of_row(metric: Metric, figure: Figure, row: Row | None) -> Evidence:
     values = row.ladders.get(metric.measure, ()) if row else ()
-    if not (values and figure.samples) or len(values) != len(ladder_ranks(figure.samples)):
+    if not (values and figure.samples) or len(values) != len(sample_ranks(figure.samples)):
         return Evidence(figure, _count(figure))
-    return Evidence(figure, _count(figure), values, _ladder_shares(figure.samples))
+    return Evidence(figure, _count(figure), values, _rank_shares(figure.samples))
 
 
 @lru_cache(maxsize=4096)
-def _ladder_shares(samples: int) -> tuple[float, ...]:
-    return tuple((rank + 0.5) / samples for rank in ladder_ranks(samples))
+def _rank_shares(samples: int) -> tuple[float, ...]:
+    return tuple((rank + 0.5) / samples for rank in sample_ranks(samples))
 
 
 def _count(figure: Figure) -> float:

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import Figure, Figures
+from driftgate.documents.wording import counted
 from driftgate.gate.evidence import of_window
 from driftgate.gate.intervals import METRICS_RISK, risk_of_each, smallest_detectable
 from driftgate.gate.policy import Policy, Rule
-from driftgate.wording import counted
 
 
 def mark_gated(figures: Figures, policy: Policy) -> Figures:

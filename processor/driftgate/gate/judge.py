@@ -8,13 +8,12 @@ from driftgate.documents.figures import ABSENT, OVERFLOW, Figure, Figures, Row, 
 from driftgate.documents.reasons import Reason, because
 from driftgate.documents.result import Finding, RowFinding, Verdict
 from driftgate.gate.evidence import of_row, of_window
-from driftgate.gate.explaining import explain
+from driftgate.gate.explaining import explain, rate_changes
 from driftgate.gate.findings import Judged, judge_metric, unknown_metric
 from driftgate.gate.gating import baseline_of, mark_gated, why_incomparable
 from driftgate.gate.intervals import METRICS_RISK, ROWS_RISK, risk_of_each
 from driftgate.gate.metrics import PER_REQUEST
 from driftgate.gate.policy import Policy, Rule
-from driftgate.gate.spending import rate_changes
 
 MAJOR_SHARE = 0.1
 """An operation with this share of the pinned requests may not vanish."""

@@ -221,9 +221,9 @@ def _after_last_break(activity: Activity, shared: TimeRange, one: str, other: st
 def _resumed_at(activity: Activity, version: str, now: int) -> int | None:
     """The end of a version's last silence in which others worked, as when a rollout is retried."""
     for pause in reversed(_pauses(activity, version)):
-        is_long = pause.end // _STOPPED - pause.start // _STOPPED > 1
+        inside = TimeRange(-(-pause.start // _STOPPED) * _STOPPED, pause.end // _STOPPED * _STOPPED)
         is_recent = pause.start > now - LONGEST_ROLLOUT
-        if is_long and is_recent and any(each.works for each in activity.during(pause).values()):
+        if is_recent and any(each.works for each in activity.during(inside).values()):
             return pause.end
     return None
 

@@ -8,12 +8,12 @@ from driftgate.documents.figures import OVERFLOW, UNSET, Project, Scope
 from driftgate.documents.reasons import Reason
 from driftgate.documents.requests import Selection
 from driftgate.documents.source import only_environment
+from driftgate.documents.wording import listed
 from driftgate.errors import DriftgateError
 from driftgate.releases.activity import past_limit
 from driftgate.releases.selectors import resolve_window
 from driftgate.report.sentences import say
 from driftgate.series.reading import Reader, Slot
-from driftgate.wording import listed
 
 
 class UnknownScopeError(DriftgateError):

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 
-from driftgate.baselines.validation import is_usable_name
 from driftgate.clock import (
     DAY,
     SECOND,
@@ -16,8 +15,9 @@ from driftgate.clock import (
 from driftgate.documents.cases import validate_scores
 from driftgate.documents.figures import ALL_VERSIONS, MAX_NAME_LENGTH
 from driftgate.documents.requests import CheckOptions, Selection
+from driftgate.documents.source import is_usable_name
+from driftgate.documents.wording import moment
 from driftgate.errors import DriftgateError
-from driftgate.wording import moment
 
 _MOST_LOOKS = 1_000
 _LONGEST_WAITED = 30 * DAY // SECOND

@@ -3,45 +3,45 @@
 from pathlib import Path
 
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
+from driftgate.documents.wording import counted, moment, scope_name
 from driftgate.report import parts
 from driftgate.report.figures import print_breakdown, print_metrics
 from driftgate.report.parts import print_pinned_cases
 from driftgate.report.terminal import Terminal
-from driftgate.wording import counted, moment, scope_name
 
 
-def print_baseline(page: Terminal, baseline: Baseline) -> None:
-    _print_head(page, baseline)
-    print_breakdown(page, baseline.breakdown)
-    print_pinned_cases(page, baseline.cases)
+def print_baseline(terminal: Terminal, baseline: Baseline) -> None:
+    _print_head(terminal, baseline)
+    print_breakdown(terminal, baseline.breakdown)
+    print_pinned_cases(terminal, baseline.cases)
 
 
-def print_pinned(page: Terminal, pinned: Pinned, file: Path | None = None) -> None:
+def print_pinned(terminal: Terminal, pinned: Pinned, file: Path | None = None) -> None:
     baseline = pinned.baseline
-    _print_head(page, baseline)
-    print_pinned_cases(page, baseline.cases)
-    parts.section(page, "Changed from the previous baseline", pinned.changes)
-    parts.section(page, "Notes", pinned.notes)
+    _print_head(terminal, baseline)
+    print_pinned_cases(terminal, baseline.cases)
+    parts.section(terminal, "Changed from the previous baseline", pinned.changes)
+    parts.section(terminal, "Notes", pinned.notes)
     metrics = sum(figure.gated for figure in baseline.metrics.values())
     counts = {"gated metric": metrics, "case": len(baseline.cases)}
     gated = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     where = f"written to {file}" if file else f"recorded as revision {pinned.revision}"
-    page.line()
-    page.line(("PINNED", "green"), f": {gated or 'nothing'}, {where}.")
+    terminal.line()
+    terminal.line(("PINNED", "green"), f": {gated or 'nothing'}, {where}.")
 
 
-def _print_head(page: Terminal, baseline: Baseline) -> None:
+def _print_head(terminal: Terminal, baseline: Baseline) -> None:
     if baseline.metrics:
-        parts.heading(page, baseline.source, {"Pinned": baseline.window})
-        print_metrics(page, baseline.metrics)
+        parts.heading(terminal, baseline.source, {"Pinned": baseline.window})
+        print_metrics(terminal, baseline.metrics)
     else:
-        parts.heading(page, baseline.source, {})
-        page.line(("Pinned   ", "bold"), moment(baseline.at))
+        parts.heading(terminal, baseline.source, {})
+        terminal.line(("Pinned   ", "bold"), moment(baseline.at))
 
 
-def print_records(page: Terminal, records: list[Revision]) -> None:
+def print_records(terminal: Terminal, records: list[Revision]) -> None:
     if not records:
-        page.line("No baseline is recorded. Pin one with `driftgate snapshot -p PROJECT`.")
+        terminal.line("No baseline is recorded. Pin one with `driftgate snapshot -p PROJECT`.")
         return
     rows = [
         (
@@ -55,10 +55,10 @@ def print_records(page: Terminal, records: list[Revision]) -> None:
         for record in records
     ]
     headings = ("project", "environment", "recorded", "revision", "metrics", "cases")
-    page.table(headings, rows, numeric=range(3, 6))
+    terminal.table(headings, rows, numeric=range(3, 6))
 
 
-def print_history(page: Terminal, history: list[Revision]) -> None:
+def print_history(terminal: Terminal, history: list[Revision]) -> None:
     has_actors = any(entry.actor for entry in history)
     rows = [
         (
@@ -73,13 +73,15 @@ def print_history(page: Terminal, history: list[Revision]) -> None:
         for entry in history
     ]
     headings = ("revision", "action", "recorded", "versions", "metrics", "cases")
-    page.table((*headings, "token") if has_actors else headings, rows, numeric=range(4, 6))
-    parts.section(page, "Notes", (f"{one.revision}: {one.note}" for one in history if one.note))
+    terminal.table((*headings, "token") if has_actors else headings, rows, numeric=range(4, 6))
+    parts.section(terminal, "Notes", (f"{one.revision}: {one.note}" for one in history if one.note))
 
 
-def print_deleted(page: Terminal, deleted: Deleted) -> None:
+def print_deleted(terminal: Terminal, deleted: Deleted) -> None:
     scope = scope_name(deleted.project, deleted.environment)
     if deleted.existed:
-        page.line(f"Deleted the baseline of {scope}. `driftgate baseline restore` brings it back.")
+        terminal.line(
+            f"Deleted the baseline of {scope}. `driftgate baseline restore` brings it back."
+        )
     else:
-        page.line(f"No baseline was recorded for {scope}, so nothing was deleted.")
+        terminal.line(f"No baseline was recorded for {scope}, so nothing was deleted.")

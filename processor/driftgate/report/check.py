@@ -1,10 +1,10 @@
 """A check's result as text: the evidence first, and the verdict on the last line."""
 
 from driftgate.documents.result import CheckResult, Finding, RowFinding
+from driftgate.documents.wording import by_reason, change
 from driftgate.report import parts
 from driftgate.report.parts import print_cases
 from driftgate.report.terminal import Cell, Terminal
-from driftgate.wording import by_reason, change
 
 _HEADINGS = ("delta", "allowed", "samples", "status")
 _NUMERIC = range(1, 6)
@@ -13,37 +13,37 @@ _UNDECIDED = "yellow"
 _MOST_MOVERS = 6
 
 
-def print_check(page: Terminal, result: CheckResult) -> None:
-    print_evidence(page, result)
+def print_check(terminal: Terminal, result: CheckResult) -> None:
+    print_evidence(terminal, result)
     if result.source or result.findings or result.notes:
-        page.line()
+        terminal.line()
     style = _STYLES.get(result.verdict, _UNDECIDED)
-    page.line((verdict_title(result), style), f": {result.summary}")
+    terminal.line((verdict_title(result), style), f": {result.summary}")
 
 
 def verdict_title(result: CheckResult) -> str:
     return f"{result.verdict.replace('_', ' ').upper()} (exit {result.exit_code})"
 
 
-def print_evidence(page: Terminal, result: CheckResult) -> None:
+def print_evidence(terminal: Terminal, result: CheckResult) -> None:
     before, after = ("control", "canary") if result.against_version else ("pinned", "current")
     headings = ("metric", before, after, *_HEADINGS)
     windows = {before.capitalize(): result.baseline_window, after.capitalize(): result.window}
-    parts.heading(page, result.source, windows)
+    parts.heading(terminal, result.source, windows)
     if result.page_url:
-        page.link("Charts", result.page_url)
+        terminal.link("Charts", result.page_url)
     if result.findings:
-        page.line()
+        terminal.line()
         rows = [[finding.metric, *finding_cells(finding)] for finding in result.findings]
-        page.table(headings, rows, numeric=_NUMERIC)
+        terminal.table(headings, rows, numeric=_NUMERIC)
     rows_apart = _unlike_totals(result)
-    _print_movers(page, rows_apart, headings)
-    _print_explanations(page, result.findings)
-    parts.section(page, "Why", _reasons(result))
-    _print_undecided(page, rows_apart)
-    print_cases(page, result.cases)
-    parts.section(page, "Not gated", by_reason(result.not_gated.items()))
-    parts.section(page, "Notes", result.notes)
+    _print_movers(terminal, rows_apart, headings)
+    _print_explanations(terminal, result.findings)
+    parts.section(terminal, "Why", _reasons(result))
+    _print_undecided(terminal, rows_apart)
+    print_cases(terminal, result.cases)
+    parts.section(terminal, "Not gated", by_reason(result.not_gated.items()))
+    parts.section(terminal, "Notes", result.notes)
 
 
 def _unlike_totals(result: CheckResult) -> list[RowFinding]:
@@ -56,7 +56,9 @@ def _unlike_totals(result: CheckResult) -> list[RowFinding]:
     return [row for row in result.breakdown if figures(row) not in totals]
 
 
-def _print_movers(page: Terminal, breakdown: list[RowFinding], headings: tuple[str, ...]) -> None:
+def _print_movers(
+    terminal: Terminal, breakdown: list[RowFinding], headings: tuple[str, ...]
+) -> None:
     """Rows that vanished, then the largest movers."""
     blocking = [row for row in breakdown if row.blocks and row.status != "drift"]
     moved = [row for row in breakdown if row.status == "drift"]
@@ -66,28 +68,28 @@ def _print_movers(page: Terminal, breakdown: list[RowFinding], headings: tuple[s
         groups.setdefault((row.dimension, row.name), []).append(row)
     for (dimension, name), rows in groups.items():
         aside = "" if any(row.blocks for row in rows) else " (not blocking)"
-        page.line()
-        page.line((f"{dimension.capitalize()} ", "bold"), name, aside)
+        terminal.line()
+        terminal.line((f"{dimension.capitalize()} ", "bold"), name, aside)
         cells = [[row.metric, *finding_cells(row)] for row in rows]
-        page.table(headings, cells, numeric=_NUMERIC)
-    parts.hidden_rows(page, len(moved) - _MOST_MOVERS)
+        terminal.table(headings, cells, numeric=_NUMERIC)
+    parts.hidden_rows(terminal, len(moved) - _MOST_MOVERS)
 
 
-def _print_undecided(page: Terminal, breakdown: list[RowFinding]) -> None:
+def _print_undecided(terminal: Terminal, breakdown: list[RowFinding]) -> None:
     """One line a row, for its largest move."""
     lines: dict[tuple[str, str], str] = {}
     for row in sorted(breakdown, key=lambda row: -abs(row.delta or 0)):
         if not row.blocks and row.status not in ("ok", "drift") and row.baseline is not None:
             why = f"{row.status} ({row.metric}: {row.reason})" if row.reason else row.status
             lines.setdefault((row.dimension, row.name), f"{row.dimension} {row.name}: {why}")
-    parts.section(page, "Not compared, and not blocking", [*lines.values()][: parts.MOST_ROWS])
-    parts.hidden_rows(page, len(lines) - parts.MOST_ROWS)
+    parts.section(terminal, "Not compared, and not blocking", [*lines.values()][: parts.MOST_ROWS])
+    parts.hidden_rows(terminal, len(lines) - parts.MOST_ROWS)
 
 
-def _print_explanations(page: Terminal, findings: list[Finding]) -> None:
+def _print_explanations(terminal: Terminal, findings: list[Finding]) -> None:
     for each in findings:
         if each.status == "drift":
-            parts.section(page, f"Drift in {each.metric}", [*each.explanation, *_surely(each)])
+            parts.section(terminal, f"Drift in {each.metric}", [*each.explanation, *_surely(each)])
 
 
 def _surely(finding: Finding) -> list[str]:

@@ -9,9 +9,9 @@ from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from driftgate.documents.result import CheckResult, Finding
+from driftgate.documents.wording import counted
 from driftgate.report.check import finding_cells, verdict_title
 from driftgate.report.escaping import clipped
-from driftgate.wording import counted
 
 State = Literal["passed", "failure", "error", "skipped"]
 """JUnit's states. Drift is a failure, and whatever could not be compared is an error."""

@@ -4,31 +4,31 @@ from collections.abc import Mapping
 
 from driftgate.documents.figures import ABSENT, Figure, Figures, Project, Rates, Row, Totals, Usage
 from driftgate.documents.loading import Fault, Loaded, LoadedFile
+from driftgate.documents.wording import amount, by_reason, change, counted, listed, moment
 from driftgate.gate.metrics import METRICS, unit_of
 from driftgate.report import parts
 from driftgate.report.terminal import Terminal
-from driftgate.wording import amount, by_reason, change, counted, listed, moment
 
 _COLUMNS = 3
 
 
-def print_figures(page: Terminal, figures: Figures) -> None:
-    parts.heading(page, figures.source, {"Window": figures.window})
-    _print_totals(page, figures.totals)
-    print_metrics(page, figures.metrics)
-    print_breakdown(page, figures.breakdown)
-    parts.section(page, "Notes", figures.notes)
+def print_figures(terminal: Terminal, figures: Figures) -> None:
+    parts.heading(terminal, figures.source, {"Window": figures.window})
+    _print_totals(terminal, figures.totals)
+    print_metrics(terminal, figures.metrics)
+    print_breakdown(terminal, figures.breakdown)
+    parts.section(terminal, "Notes", figures.notes)
 
 
-def _print_totals(page: Terminal, totals: Totals) -> None:
+def _print_totals(terminal: Terminal, totals: Totals) -> None:
     counts = [counted(totals.spans, "span"), counted(totals.requests, "request")]
     if totals.llm_calls:
         counts.append(f"{counted(totals.llm_calls, 'LLM call')} ({totals.llm_errors:,} failed)")
     speech = {"STT call": totals.stt_calls, "TTS call": totals.tts_calls}
     counts += (counted(count, kind) for kind, count in speech.items() if count)
-    page.line(("Totals   ", "bold"), ", ".join(counts))
+    terminal.line(("Totals   ", "bold"), ", ".join(counts))
     if totals.input_tokens or totals.output_tokens:
-        page.line(
+        terminal.line(
             ("Tokens   ", "bold"),
             f"{totals.input_tokens:,} in ({totals.cached_tokens:,} from cache, "
             f"{totals.cache_write_tokens:,} to cache), {totals.output_tokens:,} out",
@@ -36,31 +36,33 @@ def _print_totals(page: Terminal, totals: Totals) -> None:
     if totals.llm_calls or any(speech.values()):
         spend = "unknown" if totals.cost_usd is None else amount(totals.cost_usd, "usd")
         unpriced = totals.unpriced_models
-        page.line(
+        terminal.line(
             ("Spend    ", "bold"), spend, f"; no price for {listed(unpriced)}" * bool(unpriced)
         )
 
 
-def print_metrics(page: Terminal, metrics: Mapping[str, Figure]) -> None:
+def print_metrics(terminal: Terminal, metrics: Mapping[str, Figure]) -> None:
     if metrics:
-        page.line()
+        terminal.line()
         rows = [
             (name, _value(name, one), f"{one.samples:,}", _detectable(name, one))
             for name, one in metrics.items()
         ]
-        page.table(("metric", "value", "samples", "detectable change"), rows, numeric=range(1, 4))
+        terminal.table(
+            ("metric", "value", "samples", "detectable change"), rows, numeric=range(1, 4)
+        )
     if any(one.detectable for one in metrics.values()):
-        page.line("A smaller change than the detectable one cannot be told from noise.")
+        terminal.line("A smaller change than the detectable one cannot be told from noise.")
     for title, gated in (("Not gated", False), ("Why", True)):
         reasons = ((name, one.reason) for name, one in metrics.items() if one.gated == gated)
-        parts.section(page, title, by_reason(reasons))
+        parts.section(terminal, title, by_reason(reasons))
 
 
-def print_breakdown(page: Terminal, breakdown: list[Row]) -> None:
+def print_breakdown(terminal: Terminal, breakdown: list[Row]) -> None:
     for dimension in dict.fromkeys(row.dimension for row in breakdown):
         rows = sorted((r for r in breakdown if r.dimension == dimension), key=lambda r: -r.count)
         busiest = rows[: parts.MOST_ROWS]
-        _print_usage(page, {row.name: row.usage for row in busiest if row.usage})
+        _print_usage(terminal, {row.name: row.usage for row in busiest if row.usage})
         names = [
             name
             for name, metric in METRICS.items()
@@ -74,12 +76,12 @@ def print_breakdown(page: Terminal, breakdown: list[Row]) -> None:
                 for row in busiest
                 if row.metrics.keys() & columns
             ]
-            page.line()
-            page.table((dimension, "count", *columns), cells, numeric=range(1, 2 + _COLUMNS))
-        parts.hidden_rows(page, len(rows) - len(busiest))
+            terminal.line()
+            terminal.table((dimension, "count", *columns), cells, numeric=range(1, 2 + _COLUMNS))
+        parts.hidden_rows(terminal, len(rows) - len(busiest))
 
 
-def _print_usage(page: Terminal, by_model: Mapping[str, Usage]) -> None:
+def _print_usage(terminal: Terminal, by_model: Mapping[str, Usage]) -> None:
     if not by_model:
         return
     rows = []
@@ -92,11 +94,11 @@ def _print_usage(page: Terminal, by_model: Mapping[str, Usage]) -> None:
         )
         counts = (f"{count:,}" for count in (used.calls, *tokens))
         rows.append([model, *counts, parts.value(used.cost_usd, "usd")])
-    page.line()
+    terminal.line()
     headings = ("model", "calls", "input", "from cache", "to cache", "output", "spend")
-    page.table(headings, rows, numeric=range(1, 7))
+    terminal.table(headings, rows, numeric=range(1, 7))
     rates = (f"{model}: {_rates(each)}" for model, used in by_model.items() for each in used.rates)
-    parts.section(page, "Rates (for a million tokens or characters)", rates)
+    parts.section(terminal, "Rates (for a million tokens or characters)", rates)
 
 
 def _rates(rates: Rates) -> str:
@@ -106,9 +108,9 @@ def _rates(rates: Rates) -> str:
     return f"{prices or 'cost'}{tier}, from the {rates.origin}"
 
 
-def print_projects(page: Terminal, projects: list[Project]) -> None:
+def print_projects(terminal: Terminal, projects: list[Project]) -> None:
     if not projects:
-        page.line("No spans have been received. Point an OTLP exporter at `driftgate serve`.")
+        terminal.line("No spans have been received. Point an OTLP exporter at `driftgate serve`.")
         return
     rows = [
         (
@@ -122,13 +124,13 @@ def print_projects(page: Terminal, projects: list[Project]) -> None:
         for one in projects
     ]
     headings = ("project", "environment", "spans", "last span", "versions", "pinned")
-    page.table(headings, rows, numeric=range(2, 3))
+    terminal.table(headings, rows, numeric=range(2, 3))
     rejections = (
         f"{one.project} ({parts.environment(one.environment)}): {count:,} {reason}"
         for one in projects
         for reason, count in one.rejected.items()
     )
-    parts.section(page, "Rejected spans", rejections)
+    parts.section(terminal, "Rejected spans", rejections)
 
 
 def _detectable(name: str, figure: Figure) -> str:
@@ -151,8 +153,8 @@ _MEANINGS = {
 }
 
 
-def print_loaded(page: Terminal, loaded: Loaded) -> None:
-    page.table(_HEADINGS, map(_row, loaded.files), numeric=range(1, len(_HEADINGS)))
+def print_loaded(terminal: Terminal, loaded: Loaded) -> None:
+    terminal.table(_HEADINGS, map(_row, loaded.files), numeric=range(1, len(_HEADINGS)))
 
 
 def troubles(file: LoadedFile) -> list[str]:

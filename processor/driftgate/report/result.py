@@ -13,10 +13,10 @@ from driftgate.documents.cases import CaseComparison
 from driftgate.documents.figures import ALL_VERSIONS, UNSET, Source
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.documents.result import VERDICTS, CheckResult, Part, RowFinding, Verdict
+from driftgate.documents.wording import counted
 from driftgate.gate.judge import Judgement
 from driftgate.report.sentences import OF_BASELINE, Terms, say
 from driftgate.report.summary import LONGEST, in_words, summarise
-from driftgate.wording import counted
 
 _WORST_FIRST: list[Verdict] = ["drift", "inconclusive", "pass"]
 

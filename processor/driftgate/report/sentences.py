@@ -7,7 +7,7 @@ from typing import Any
 
 from driftgate.clock import to_datetime
 from driftgate.documents.reasons import Reason
-from driftgate.wording import (
+from driftgate.documents.wording import (
     amount,
     change,
     counted,

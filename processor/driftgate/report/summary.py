@@ -6,11 +6,11 @@ from textwrap import shorten
 
 from driftgate.documents.figures import UNSET, Window
 from driftgate.documents.result import Finding, RowFinding
+from driftgate.documents.wording import change, counted, listed
 from driftgate.gate.explaining import unit_factor
 from driftgate.gate.findings import Judged
 from driftgate.gate.judge import Judgement
 from driftgate.report.sentences import Terms, say
-from driftgate.wording import change, counted, listed
 
 LONGEST = 177
 """With the verdict before it, a closing line has at most 200 characters."""

@@ -20,7 +20,8 @@ from driftgate.documents.figures import (
     Usage,
     Window,
 )
-from driftgate.gate.evidence import ladder_ranks, sketch_name
+from driftgate.documents.wording import counted, listed
+from driftgate.gate.evidence import sample_ranks, sketch_name
 from driftgate.gate.metrics import (
     METRICS,
     PER_REQUEST,
@@ -33,7 +34,6 @@ from driftgate.gate.metrics import (
 from driftgate.measure.labels import UnitPrices
 from driftgate.measure.prices import as_quoted
 from driftgate.series.tallies import NOTHING, Tallies, Tally
-from driftgate.wording import counted, listed
 
 SIGNIFICANT_DIGITS = 6
 """Far finer than a sketch's error, and short enough to read in a diff."""
@@ -109,7 +109,7 @@ def _breakdown(tallies: Tallies, requests: int) -> list[Row]:
         )
         count = usage.calls if usage else by_measure[PER_REQUEST.measure].count
         ladders = {
-            measure: _ladder(tally.digest, tally.count)
+            measure: _rank_samples(tally.digest, tally.count)
             for measure, tally in sorted(by_measure.items())
             if tally.digest is not None and tally.count
         }
@@ -263,9 +263,9 @@ def _deviation(variance: float) -> float | None:
     return _rounded(math.sqrt(variance), _SPREAD_DIGITS) if math.isfinite(variance) else None
 
 
-def _ladder(digest: TDigest, samples: int) -> list[float]:
+def _rank_samples(digest: TDigest, samples: int) -> list[float]:
     """A few dozen quantiles, which stand for a row's distribution in a baseline."""
-    shares = [rank / max(samples - 1, 1) for rank in ladder_ranks(samples)]
+    shares = [rank / max(samples - 1, 1) for rank in sample_ranks(samples)]
     return sorted(_rounded(value, _SPREAD_DIGITS) for value in digest.quantile_vec(shares))
 
 

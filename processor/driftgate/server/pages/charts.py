@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from driftgate.documents.figures import UNSET, Sketch, Window
+from driftgate.documents.wording import amount, counted
 from driftgate.releases.timeline import Point, Timeline
 from driftgate.report.escaping import printable
-from driftgate.wording import amount, counted
 
 Json = dict[str, Any]
 Band = tuple[float | None, float | None]

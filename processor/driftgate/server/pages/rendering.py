@@ -15,8 +15,8 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from driftgate import wording
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND
+from driftgate.documents import wording
 from driftgate.gate.metrics import unit_of
 from driftgate.report import parts
 from driftgate.report.check import delta_cell, tolerance_cell

@@ -8,13 +8,13 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
+from driftgate.documents.wording import scope_name
 from driftgate.errors import DriftgateError
 from driftgate.server.api_route import explain_faults, vet_query
 from driftgate.server.pages.query import ListQuery, ProjectQuery
 from driftgate.server.pages.rendering import MEDIA_TYPES, SAFE_HEADERS, asset, render
 from driftgate.server.pages.views import view_list, view_project
 from driftgate.service.service import Service
-from driftgate.wording import scope_name
 
 
 class _PageRoute(APIRoute):

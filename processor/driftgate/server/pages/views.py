@@ -9,12 +9,12 @@ from driftgate.documents.baseline import Baseline, Revision
 from driftgate.documents.figures import Project
 from driftgate.documents.requests import CheckOptions
 from driftgate.documents.result import CheckResult, as_check_result
+from driftgate.documents.wording import moment
 from driftgate.errors import DriftgateError, NoBaselineError, UnavailableError
 from driftgate.releases.timeline import Timeline
 from driftgate.server.pages.query import ListQuery, ProjectQuery, State
 from driftgate.service.service import Service
 from driftgate.service.verdicts import ScopeVerdict
-from driftgate.wording import moment
 
 PAGE_SIZE = 100
 
