@@ -2,9 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from driftgate.clock import DAY, MINUTE, SECOND
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.documents.requests import Selection
 from driftgate.errors import UnavailableError
+from driftgate.ingest.upkeep import Upkeep
+from driftgate.store import rejections
+from driftgate.store.rejections import Rejection
 from tests.support.ingest import Ingest
 from tests.support.reading import measured, span_count
 from tests.support.spans import request, span
@@ -45,6 +48,47 @@ def test_a_retry_after_a_failed_write_leaves_no_rejection_uncounted(
     rename("elsewhere", "rejections")
     ingest.export(second)
     assert [(each.spans, each.rejected) for each in service.projects()] == [(2, {"future": 2})]
+
+
+def stored_rejections(database):
+    with database.read() as connection:
+        return rejections.read(connection, "shop")
+
+
+def test_rejections_are_counted_by_version_and_minute(database, ingest, service, clock):
+    clock.advance(MINUTE - clock.now() % MINUTE)
+    start = clock.now()
+    for version in ("v1", "v1", "v2", "v2"):
+        ingest.export(request([span(clock.now() + DAY)], version=version, environment="prod"))
+        clock.advance(25 * SECOND)
+
+    assert stored_rejections(database) == [
+        Rejection("shop", "prod", version, "future", count, *(start + s * SECOND for s in seconds))
+        for version, count, *seconds in [("v1", 2, 0, 25), ("v2", 1, 50, 50), ("v2", 1, 75, 75)]
+    ]
+    assert service.projects()[0].rejected == {"future": 4}
+
+
+def test_old_rejections_are_joined_into_hours_and_days(database, settings, ingest, clock):
+    clock.advance(DAY - clock.now() % DAY)
+    start, upkeep = clock.now(), Upkeep(database, settings, clock)
+    for minute in (0, 30, 90):
+        clock.advance(start + minute * MINUTE - clock.now())
+        for version in ("v1", "v2"):
+            ingest.export(request([span(clock.now() + DAY)], version=version))
+
+    for wait, expected in [
+        (6 * HOUR, [(1, 0, 0), (1, 30, 30), (1, 90, 90)]),
+        (3 * HOUR, [(2, 0, 30), (1, 90, 90)]),
+        (2 * DAY, [(3, 0, 90)]),
+    ]:
+        clock.advance(wait)
+        upkeep.expire()
+        assert expected == [
+            (each.count, (each.first_at - start) // MINUTE, (each.last_at - start) // MINUTE)
+            for each in stored_rejections(database)
+            if each.version == "v2"
+        ]
 
 
 def test_each_kind_of_bad_span_has_its_reason(ingest, clock):

@@ -74,7 +74,7 @@ class Ingest:
         self._save_labels(batches, now)
         count = sum([len(batch.rows) for batch in batches])
         parts, answers = [], []
-        rejected: Counter[tuple[str, str, str]] = Counter()
+        rejected: Counter[rejections.Key] = Counter()
         with (
             self._in_step(now) if self._has_replicas else self._committing,
             self._seen.admitting(now, count) as admission,
@@ -138,6 +138,6 @@ class Ingest:
 
 def _by_reason(batch: Batch) -> dict[str, int]:
     counts: dict[str, int] = {}
-    for (_, _, reason), spans in batch.rejected.items():
+    for (*_, reason), spans in batch.rejected.items():
         counts[reason] = counts.get(reason, 0) + spans
     return counts

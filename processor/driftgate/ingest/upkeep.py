@@ -54,6 +54,7 @@ class Upkeep:
                 Buckets(connection).expire(before)
                 labels.expire(connection, before - DAY)
                 rejections.expire(connection, before)
+                rejections.join_old(connection, now)
                 rollouts.expire(connection, before)
                 self._expire_at = now + HOUR
 

@@ -37,8 +37,8 @@ class Batch:
     digest: int
     """A hash of the spans' ids, which a retry shares however it is encoded."""
     accepted: int
-    rejected: dict[tuple[str, str, str], int]
-    """By project, environment and reason."""
+    rejected: dict[tuple[str, str, str | None, str], int]
+    """By project, environment, version and reason."""
 
 
 def _wanted(settings: MeasureSettings) -> Wanted:
@@ -118,11 +118,12 @@ class Measurer:
             calls,
             counts,
         )
-        rejected: dict[tuple[str, str, str], int] = {}
+        rejected: dict[tuple[str, str, str | None, str], int] = {}
         if accepted < count:
             for shape, column in np.argwhere(counts).tolist():
                 plan, reason = plans[shape], REASONS[column]
-                key = (*plan.scope, plan.refusal if plan.refusal and reason == "limit" else reason)
+                reason = plan.refusal if plan.refusal and reason == "limit" else reason
+                key = (*plan.scope, plan.version, reason)
                 rejected[key] = rejected.get(key, 0) + int(counts[shape, column])
         rows = Rows(samples[:sample_count], calls[:call_count])
         return Batch(rows, plans, digest, accepted, rejected)

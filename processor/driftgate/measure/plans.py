@@ -43,6 +43,8 @@ class Plan:
     row: bytes
     refusal: str | None = None
     """Why these spans are rejected."""
+    version: str | None = None
+    """The version under which rejected spans are counted. A refused name is not stored."""
     unsaved: list[Label] = field(default_factory=list)
     """Its labels, until a write that holds them has committed."""
     json: JsonFields | None = None
@@ -141,6 +143,7 @@ class Planner:
         return Plan(
             (stream.project, stream.environment),
             np.array(cells, np.int64).tobytes(),
+            version=stream.version,
             unsaved=[label, *filter(None, custom)],
             json=role.json,
             facts=facts if role.json else {},

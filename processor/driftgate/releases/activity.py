@@ -54,7 +54,7 @@ class Activity:
         return list(filter(None, found))
 
     def clock_skew(self, window: TimeRange) -> Reason | None:
-        for each in self.own_rejections:
+        for each in reversed(self.own_rejections):
             if each.reason == "future" and window.start <= each.last_at < window.end:
                 return because("clock_skew", at=each.last_at)
         return None

@@ -14,6 +14,7 @@ from driftgate.releases.activity import past_limit
 from driftgate.releases.selectors import resolve_window
 from driftgate.report.sentences import say
 from driftgate.series.reading import Reader, Slot
+from driftgate.store.rejections import Rejection, by_reason
 
 
 class UnknownScopeError(DriftgateError):
@@ -59,10 +60,9 @@ def list_projects(reader: Reader, records: list[Revision]) -> list[Project]:
     activity: dict[Scope, list[Slot]] = defaultdict(list)
     for each in sorted(reader.senders(None), key=lambda each: -each.last):
         activity[each.scope].append(each)
-    rejected: dict[Scope, dict[str, int]] = defaultdict(dict)
+    rejected: dict[Scope, list[Rejection]] = defaultdict(list)
     for rejection in reader.rejections(None):
-        scope = Scope(rejection.project, rejection.environment)
-        rejected[scope][rejection.reason] = rejection.count
+        rejected[Scope(rejection.project, rejection.environment)].append(rejection)
     pinned = {Scope(each.project, each.environment or UNSET): each.recorded_at for each in records}
     return [
         Project(
@@ -71,7 +71,7 @@ def list_projects(reader: Reader, records: list[Revision]) -> list[Project]:
             spans=sum(each.spans for each in activity[scope]),
             last_span_at=to_datetime(activity[scope][0].last) if activity[scope] else None,
             service_versions=[each.version for each in activity[scope]],
-            rejected=rejected[scope],
+            rejected=by_reason(rejected[scope]),
             pinned_at=pinned.get(scope),
         )
         for scope in sorted({*activity, *rejected, *pinned})

@@ -22,6 +22,7 @@ from driftgate.releases.activity import read_activity
 from driftgate.releases.choose import choose_versions
 from driftgate.releases.selectors import resolve_window
 from driftgate.series.reading import Reader
+from driftgate.store.rejections import by_reason
 
 MOST_STEPS = 48
 
@@ -96,7 +97,7 @@ def make_timeline(
         ],
         current=figures_of(judged) if judged else reader.figures(source, asked, versions),
         control=figures_of(control) if control else None,
-        rejected={each.reason: each.count for each in history.own_rejections},
+        rejected=by_reason(history.own_rejections),
     )
 
 

@@ -111,10 +111,14 @@ marks = Table(
 rejections = Table(
     "rejections",
     metadata,
-    Column("project", Text, primary_key=True),
-    Column("environment", Text, primary_key=True),
-    Column("reason", Text, primary_key=True),
+    # A hash of the four names and the minute. The names may be too long for a PostgreSQL index.
+    Column("id", _Key, primary_key=True, autoincrement=False),
+    Column("project", Text, nullable=False, index=True),
+    Column("environment", Text, nullable=False),
+    Column("version", Text),
+    Column("reason", Text, nullable=False),
     Column("spans", BigInteger, nullable=False),
+    Column("first_at", BigInteger, nullable=False),
     Column("last_at", BigInteger, nullable=False),
 )
 

@@ -1,4 +1,4 @@
-"""Records the layout of each blob, and names the patterns that labels knew by position."""
+"""Records blobs' layouts, names labels' patterns, and counts rejections by version and time."""
 
 import msgspec
 import sqlalchemy as sa
@@ -33,6 +33,27 @@ def upgrade() -> None:
         layout = sa.Column(f"{blob}_layout", sa.Integer, nullable=False, server_default="1")
         op.add_column(table, layout)
     _name_reporters()
+    _date_rejections()
+
+
+def _date_rejections() -> None:
+    """Rebuilds the table under a new key. An old count has no version, and keeps its last time."""
+    old = op.get_bind().execute(sa.text("SELECT * FROM rejections")).mappings().all()
+    op.drop_table("rejections")
+    key = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    table = op.create_table(
+        "rejections",
+        sa.Column("id", key, primary_key=True, autoincrement=False),
+        sa.Column("project", sa.Text, nullable=False, index=True),
+        sa.Column("environment", sa.Text, nullable=False),
+        sa.Column("version", sa.Text),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("spans", sa.BigInteger, nullable=False),
+        sa.Column("first_at", sa.BigInteger, nullable=False),
+        sa.Column("last_at", sa.BigInteger, nullable=False),
+    )
+    rows = [{**row, "id": number, "first_at": row["last_at"]} for number, row in enumerate(old)]
+    op.bulk_insert(table, rows)
 
 
 def _name_reporters() -> None:
