@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from junitparser import Failure, JUnitXml
 
-from driftgate.cli.child import exporting_to
+from driftgate.cli.trial import exporting_to
 from tests.ci.conftest import SUITE
 from tests.support.processes import free_addresses
 

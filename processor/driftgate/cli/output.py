@@ -28,7 +28,9 @@ _LEAST_USEFUL_BYTES = 200
 
 def emit(document: Document, form: str, print_text: Callable[[Terminal, Document], None]) -> None:
     if form == "json":
-        print_json(document)
+        # msgspec writes NaN as null; ASCII escapes keep names whole in any terminal.
+        plain = msgspec.json.decode(msgspec.json.encode(document))
+        print(printable_json(json.dumps(plain, indent=2)))
     else:
         print_text(Terminal(), document)
 
@@ -45,11 +47,6 @@ def emit_check(result: CheckResult, form: str) -> None:
         emit(result, form, print_check)
     sys.stdout.flush()
     publish(result)
-
-
-def print_json(document: object) -> None:
-    # msgspec writes NaN as null; ASCII escapes keep names whole in any terminal.
-    print(printable_json(json.dumps(msgspec.json.decode(msgspec.json.encode(document)), indent=2)))
 
 
 def publish(result: CheckResult) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 SAVED_RECORDS = "application/vnd.driftgate.records+msgpack"
 """The media type of an array of protobuf requests that come from a file."""
 MAX_RECORDS = 10_000
-"""In one such array, which is one commit."""
+"""The most requests that one such array may hold. Each array is one commit."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ Load = Callable[[Sequence[bytes]], list[LoadedRecord]]
 
 @dataclass(frozen=True)
 class Fault:
-    """With no `record`, it is the whole file's. `byte` is an offset after decompression."""
+    """An error in one record, or else in the whole file. `byte` counts after decompression."""
 
     error: str
     record: int | None = None
@@ -36,7 +36,7 @@ class Fault:
 class LoadedFile:
     file: str
     records: int = 0
-    """The good ones."""
+    """How many records were read without an error."""
     accepted: int = 0
     already_loaded: int = 0
     rejected: dict[str, int] = field(default_factory=dict)

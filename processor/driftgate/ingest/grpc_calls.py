@@ -15,7 +15,7 @@ from grpc import StatusCode
 from driftgate.errors import DriftgateError, MalformedError, OverloadedError
 from driftgate.grant import Grant
 from driftgate.ingest.intake import Answer, Export, Intake
-from driftgate.ingest.replies import RETRY_INFO, Refusal, response_to
+from driftgate.ingest.replies import RETRY_INFO, ErrorReply, response_to
 from driftgate.otlp.compression import MAX_REQUEST_BYTES, inflate
 
 MAX_OPEN_CALLS = 256
@@ -135,7 +135,7 @@ class GrpcReceiver(ABC, Generic[Call]):
 
     def _answer(self, call: Call, outcome: Answer) -> None:
         if isinstance(outcome, Exception):
-            refusal = Refusal.of(outcome)
+            refusal = ErrorReply.of(outcome)
             self._intake.counts.add_refusal(refusal.http_status)
             trailers = [("grpc-status-details-bin", refusal.status().SerializeToString())]
             if refusal.retryable:  # The Collector reads the details; Python's SDK reads this.

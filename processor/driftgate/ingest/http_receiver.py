@@ -16,7 +16,7 @@ from driftgate.documents.loading import MAX_RECORDS, SAVED_RECORDS
 from driftgate.errors import DriftgateError, MalformedError, OverloadedError, UnavailableError
 from driftgate.ingest.intake import MAX_QUEUED_BYTES, Answer, Export, Intake
 from driftgate.ingest.pipeline import Ingest, Receipt
-from driftgate.ingest.replies import RETRY_SECONDS, Refusal, response_to
+from driftgate.ingest.replies import RETRY_SECONDS, ErrorReply, response_to
 from driftgate.ingest.saved import commit_saved
 from driftgate.otlp.compression import ENCODINGS, check_size, inflate
 from driftgate.otlp.from_json import json_to_protobuf
@@ -50,7 +50,7 @@ class HttpReceiver:
         await response(scope, receive, send)
 
     def refuse(self, request: Request, error: Exception) -> Response:
-        refusal = Refusal.of(error)
+        refusal = ErrorReply.of(error)
         self._intake.counts.add_refusal(refusal.http_status)
         response = _reply(refusal.status(), _media_type(request), refusal.http_status)
         if refusal.retryable:

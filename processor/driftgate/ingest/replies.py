@@ -32,17 +32,17 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Refusal:
+class ErrorReply:
     http_status: int
     message: str
 
     @staticmethod
-    def of(error: Exception) -> "Refusal":
-        """The refusal for an error. An unexpected one is logged, and may be retried."""
+    def of(error: Exception) -> "ErrorReply":
+        """The reply to an error. An unexpected one is logged, and may be retried."""
         if not isinstance(error, DriftgateError):
             log.error("An export failed", exc_info=error)
             error = BugError()
-        return Refusal(error.http_status, str(error))
+        return ErrorReply(error.http_status, str(error))
 
     @property
     def grpc_code(self) -> StatusCode:

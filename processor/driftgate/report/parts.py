@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from driftgate.documents.cases import Case, CaseComparison
 from driftgate.documents.figures import UNSET, Source, Window
 from driftgate.documents.wording import amount, first_few, listed, moment
-from driftgate.report import parts
 from driftgate.report.terminal import Terminal
 
 NOTHING = "-"
 MOST_ROWS = 10
-"""Of a breakdown. JSON output has them all."""
+"""How many rows of a breakdown a report shows. JSON output has them all."""
 
 _MOST_VERSIONS = 5
+_CASES = ("Cases    ", "bold")
 
 
 def value(number: float | None, unit: str) -> str:
@@ -58,15 +58,12 @@ def hidden_rows(terminal: Terminal, count: int) -> None:
         terminal.line(f"And {count:,} more; --format json has them all.")
 
 
-_TITLE = ("Cases    ", "bold")
-
-
 def print_pinned_cases(terminal: Terminal, cases: Mapping[str, Case]) -> None:
     if cases:
         failing = [name for name, case in cases.items() if not case["pass"]]
         ungated = f", {len(failing):,} failing and not gated ({listed(failing, 3)})"
         terminal.line()
-        terminal.line(_TITLE, f"{len(cases) - len(failing):,} passing", ungated if failing else "")
+        terminal.line(_CASES, f"{len(cases) - len(failing):,} passing", ungated if failing else "")
 
 
 def print_cases(terminal: Terminal, comparison: CaseComparison | None) -> None:
@@ -84,8 +81,8 @@ def print_cases(terminal: Terminal, comparison: CaseComparison | None) -> None:
     }
     terminal.line()
     others = (f", {count:,} {title}" for title, count in counts.items() if count)
-    terminal.line(_TITLE, f"{comparison.ok:,} ok", *others)
+    terminal.line(_CASES, f"{comparison.ok:,} ok", *others)
     for title, findings in blocking.items():
-        lines = (f"{each.case}: {each.reason}" for each in findings[: parts.MOST_ROWS])
-        parts.section(terminal, f"Cases {title}", lines)
-        parts.hidden_rows(terminal, len(findings) - parts.MOST_ROWS)
+        lines = (f"{each.case}: {each.reason}" for each in findings[:MOST_ROWS])
+        section(terminal, f"Cases {title}", lines)
+        hidden_rows(terminal, len(findings) - MOST_ROWS)

@@ -33,7 +33,7 @@ _OTHER_SITES = (b"cross-site", b"same-site")
 _BEARER = 'Bearer realm="driftgate"'
 _BASIC = 'Basic realm="driftgate: any user name, and a token as the password"'
 _SIGN_IN = "Reload, and give any user name, with a token that has the role read as the password."
-_ROLLOUTS = (f"{PREFIX}/argo/", f"{PREFIX}/flagger/")
+_ROLLOUTS = (f"{PREFIX}/argo/", _FLAGGER)
 
 _Refuse = Callable[[Request, DriftgateError], Response]
 

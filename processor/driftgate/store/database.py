@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Literal, TypeVar
 
 import sqlalchemy as sa
@@ -75,11 +75,9 @@ class Database:
         self._drop_appender()
         self._engine.dispose()
 
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
+    def read(self) -> AbstractContextManager[Connection]:
         """A read-only transaction that sees one consistent state of the store."""
-        with self._transaction("read") as connection:
-            yield connection
+        return self._transaction("read")
 
     @contextmanager
     def read_windows(self) -> Iterator[Connection]:
