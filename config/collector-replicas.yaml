@@ -60,6 +60,12 @@ exporters:
 
 service:
   pipelines:
+    # A sampler belongs in this pipeline alone. Processors that add or redact attributes go in both.
     traces:
       receivers: [otlp]
-      exporters: [otlp_grpc/backend, load_balancing/driftgate]
+      exporters: [otlp_grpc/backend]
+    # driftgate needs the spans before any tail sampler, here or in an earlier Collector. One that
+    # keeps errors and slow traces makes both look many times more common than they are.
+    traces/driftgate:
+      receivers: [otlp]
+      exporters: [load_balancing/driftgate]

@@ -6,8 +6,8 @@
 #   BACKEND_ENDPOINT=your-backend:4317 otelcol --config config/collector.yaml
 #   driftgate projects --url http://127.0.0.1:14318
 #
-# To extend a config that you already have, copy the `otlp_grpc/driftgate` exporter and add it to
-# a traces pipeline that does not sample. Before v0.144.0, `otlp_grpc` was called `otlp`.
+# To extend a config that you already have, copy the `otlp_grpc/driftgate` exporter and the
+# `traces/driftgate` pipeline. Before v0.144.0, `otlp_grpc` was called `otlp`.
 
 receivers:
   otlp:
@@ -44,6 +44,12 @@ exporters:
 
 service:
   pipelines:
+    # A sampler belongs in this pipeline alone. Processors that add or redact attributes go in both.
     traces:
       receivers: [otlp]
-      exporters: [otlp_grpc/backend, otlp_grpc/driftgate]
+      exporters: [otlp_grpc/backend]
+    # driftgate needs the spans before any tail sampler, here or in an earlier Collector. One that
+    # keeps errors and slow traces makes both look many times more common than they are.
+    traces/driftgate:
+      receivers: [otlp]
+      exporters: [otlp_grpc/driftgate]

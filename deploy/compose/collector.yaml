@@ -21,6 +21,7 @@ exporters:
 
 service:
   pipelines:
+    # Keep tail samplers out of this pipeline: they make errors and slow requests look more common.
     traces:
       receivers: [otlp]
       exporters: [otlp_grpc/driftgate]

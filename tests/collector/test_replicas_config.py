@@ -20,7 +20,9 @@ def test_all_but_the_routing_keys_run_in_a_real_collector(tmp_path):
     del outer["resolver"]
     inner = outer.pop("protocol")["otlp"] | {"endpoint": "${env:BACKEND_ENDPOINT}"}
     config["exporters"] = {"otlp_grpc/inner": inner, "otlp_grpc/outer": inner | outer}
-    config["service"]["pipelines"]["traces"]["exporters"] = ["otlp_grpc/outer"]
+    pipelines = config["service"]["pipelines"]
+    del pipelines["traces"]
+    pipelines["traces/driftgate"]["exporters"] = ["otlp_grpc/outer"]
     (tmp_path / "collector.yaml").write_text(yaml.safe_dump(config))
 
     with (
