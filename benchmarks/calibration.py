@@ -86,7 +86,7 @@ def wandering(seed: int, shock: Callable, memory: float, *, one_operation: bool 
             rows.append(
                 {
                     "time_s": minute * 60 + at * 0.3,
-                    "operation": f"GET /{operation}",
+                    "operation": f"GET /route{operation}",
                     "duration_ms": ms,
                 }
             )

@@ -47,7 +47,7 @@ class Shop:
         self._random = np.random.default_rng(seed)
         self._shares = [_zipf(operations), _zipf(models)]
         self._requests = _Templates(
-            [partial(span, name=f"POST /api/route-{n}") for n in range(operations)], b"request!"
+            [partial(span, name=f"POST /api/route{n}") for n in range(operations)], b"request!"
         )
         self._queries = [
             _Templates([partial(span, name="SELECT items")], name, parent=b"request!")

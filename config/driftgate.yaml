@@ -27,8 +27,9 @@ allow_anyone: false
 # How long sketches are kept. Baselines never expire.
 retention: 35d
 
-# Distinct names: projects in all, and the rest in each project. Spans past the first three are
-# refused; names past the others are listed as (overflow). See docs/operations.md.
+# Distinct names: projects in all, environments in each project, and the rest in each environment.
+# Spans past the first three are refused; names past the others are listed as (overflow).
+# See docs/operations.md.
 limits:
   projects: 10000
   environments: 1000
@@ -42,6 +43,14 @@ project_attributes:
   - driftgate.project
   - service.namespace/service.name
   - service.name
+
+# The resource attributes that name a span's version: the first that it has.
+version_attributes:
+  - driftgate.version
+  - service.version
+  - container.image.tag
+  - container.image.tags
+  - vcs.ref.head.revision
 
 # Paths and span names that are not requests. A list here replaces the built-in one, which has
 # /health, /healthz, /livez, /readyz, /ping, /metrics, gRPC health checks and their like.

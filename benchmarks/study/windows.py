@@ -39,7 +39,7 @@ def figures_of(requests):
     rows = {}
     for operation in () if operations is None else np.unique(operations):
         own = operations == operation
-        rows["operation", str(operation)] = {
+        rows["operation", f"route{operation}"] = {
             name: _tally(name, measures[name][own], weights[own]) for name in _BY_OPERATION
         }
     source = Source(kind="local", project="study")

@@ -11,7 +11,7 @@ from benchmarks.study.windows import baseline_of
 
 def test_the_study_pins_what_the_service_pins(shop):
     latencies = np.random.default_rng(1).lognormal(5, 1, 300).round(3)
-    shop.send(ms=list(latencies), name="0")
+    shop.send(ms=list(latencies), name="route0")
     served = shop.pin().baseline
     studied = baseline_of({"latency": latencies, "operation": np.zeros(300, int)})
     assert studied.metrics == served.metrics

@@ -75,7 +75,7 @@ def test_the_image_compiles_nothing_whatever_it_is_asked(image):
     """Whatever it compiled would be saved in this cache."""
     cache = image.folder("/var/cache/unused")
     store = image.folder("/var/lib/driftgate")
-    names = [span(time.time_ns(), random.random(), f"GET /{n % 3}") for n in range(3000)]
+    names = [span(time.time_ns(), random.random(), f"GET /v{n % 3}") for n in range(3000)]
     as_json = MessageToJson(ExportTraceServiceRequest.FromString(traffic())).encode()
     (store / "traces.json.gz").write_bytes(gzip.compress(b"[%s, %s]" % (as_json, as_json)))
     (store / "traces.pb").write_bytes(request(names))

@@ -38,7 +38,7 @@ def test_regrouped_spans_count_once_across_transports_and_restarts(
 def test_ids_in_span_names_overflow_visibly_and_harm_no_other_project(tmp_path, store, settings):
     def orders(first):
         now = time.time_ns()
-        named = (span(now, name=f"GET /orders/{first + number}") for number in range(2000))
+        named = (span(now, name=f"GET /posts/slug{first + number}") for number in range(2000))
         return request(named, project="noisy")
 
     with (
@@ -50,7 +50,7 @@ def test_ids_in_span_names_overflow_visibly_and_harm_no_other_project(tmp_path, 
         for first in range(0, 100_000, 4000):
             over_grpc(orders(first))
             over_http(orders(first + 2000))
-            over_http(request([span(time.time_ns(), 70, f"GET /page-{first}")], project="quiet"))
+            over_http(request([span(time.time_ns(), 70, f"GET /page{first}")], project="quiet"))
             if first == 36_000:  # Every cache has filled once.
                 peak = megabytes(server, "VmHWM")
         assert megabytes(server, "VmHWM") - peak < 30
@@ -62,5 +62,5 @@ def test_ids_in_span_names_overflow_visibly_and_harm_no_other_project(tmp_path, 
     assert counts[OVERFLOW] >= 100_000 - settings.limits.operations
     assert (quiet.totals.spans, quiet.metrics["latency_p95_ms"].value) == (25, 70)
     assert {row.name for row in quiet.breakdown} == {
-        f"GET /page-{first}" for first in range(0, 100_000, 4000)
+        f"GET /page{first}" for first in range(0, 100_000, 4000)
     }

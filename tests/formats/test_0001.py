@@ -228,7 +228,7 @@ def test_a_library_counts_once_against_the_limit_wherever_its_pattern_moves(
 ):
     def reporters():
         with database.read() as connection:
-            return {each.reporter for each in labels.in_use(connection, "shop", 0)[1]} - {""}
+            return {each.reporter for _, each in labels.in_use(connection, "shop", 0)[1]} - {""}
 
     added = conventions.SpanPattern(0, {"scope": "a new library"})
     monkeypatch.setattr(conventions, "ROLES", {"new": added, **conventions.ROLES})

@@ -29,7 +29,7 @@ def requests():
     twice = call(END, attributes={"gen_ai.response.id": "1"}, **IN_A_RUN)
     inner = call(END, trace_id=twice.trace_id, parent_span_id=twice.span_id)
     yield request([twice], scope="one") + request([inner], scope="other")
-    yield request([span(END, name=f"GET /{n}") for n in range(6)])
+    yield request([span(END, name=f"GET /v{n}/{n}") for n in range(6)])
     yield b"".join(request([span(END)], *names) for names in ("a1", "a2", "a3", "b1", "c1"))
     yield from _recorded()
 

@@ -92,10 +92,10 @@ def test_a_refused_scope_is_explained_to_its_sender_and_its_reader(ingest, servi
 def test_one_projects_limits_are_not_anothers(ingest, service, clock):
     for project in ("noisy", "shop"):
         for version in range(5 if project == "noisy" else 2):
-            spans = [span(clock.now(), name=f"{project} {version}")]
+            spans = [span(clock.now(), name=f"{project} v{version}")]
             ingest.export(request(spans, project, str(version)))
     figures = service.figures(SHOP)
-    assert (rows(figures), figures.notes) == ({"shop 0": 1, "shop 1": 1}, [])
+    assert (rows(figures), figures.notes) == ({"shop v0": 1, "shop v1": 1}, [])
 
 
 def test_a_versions_place_is_free_again_after_retention(ingest, upkeep, settings, clock):
@@ -118,14 +118,14 @@ def test_operations_in_use_keep_their_rows_and_others_give_way_after_a_day(
         through.export(request([span(clock.now(), name=name) for name in names]))
         return rows(service.figures(Selection(project="shop", since="1s")))
 
-    assert send(ingest, "real", "id 1", "id 2", "new")[OVERFLOW] == 1
+    assert send(ingest, "real", "rare1", "rare2", "new")[OVERFLOW] == 1
     clock.advance(20 * HOUR)
     restarted = Ingest(database, settings, clock)
-    assert send(restarted, "id 3", "new", "real") == {"real": 1, OVERFLOW: 2}
+    assert send(restarted, "rare3", "new", "real") == {"real": 1, OVERFLOW: 2}
     clock.advance(5 * HOUR)
-    assert send(restarted, "new", "id 4", "id 5", "real").keys() == {
+    assert send(restarted, "new", "rare4", "rare5", "real").keys() == {
         "new",
-        "id 4",
+        "rare4",
         OVERFLOW,
         "real",
     }
@@ -138,12 +138,12 @@ def test_models_and_tools_overflow_with_their_totals_right(ingest, service, cloc
     ingest.export(
         request(
             [call(now, (1_000_000, 0), model, **IN_A_RUN) for model in models]
-            + [span(now, name=f"tool {number}", attributes=tool, **IN_A_RUN) for number in range(5)]
+            + [span(now, name=f"tool{number}", attributes=tool, **IN_A_RUN) for number in range(5)]
         )
     )
     figures = service.figures(SHOP)
     assert rows(figures, "model") == {"gpt-4o": 1, "gpt-4o-mini": 1, OVERFLOW: 2}
-    assert rows(figures, "tool") == {"tool 0": 1, "tool 1": 1, OVERFLOW: 3}
+    assert rows(figures, "tool") == {"tool0": 1, "tool1": 1, OVERFLOW: 3}
     assert (figures.totals.spans, figures.totals.input_tokens) == (9, 4_000_000)
     assert figures.totals.cost_usd == pytest.approx(2.5 + 0.15 + 2 + 0.4)
 
@@ -151,7 +151,7 @@ def test_models_and_tools_overflow_with_their_totals_right(ingest, service, cloc
 def test_a_slow_operation_in_the_overflow_row_drifts_and_is_shown(server, ingest, service, clock):
     def send(ms):
         clock.advance(2 * SECOND)
-        ingest.export(request([span(clock.now(), ms, f"GET /{ms}/{n}") for n in range(100)]))
+        ingest.export(request([span(clock.now(), ms, f"GET /v{ms}/page{n}") for n in range(100)]))
 
     send(100)
     service.snapshot(SHOP, SnapshotOptions())
@@ -162,7 +162,7 @@ def test_a_slow_operation_in_the_overflow_row_drifts_and_is_shown(server, ingest
     assert OVERFLOW in httpx.get(f"{server.url}/project?project=shop").text
 
 
-def test_ids_in_names_are_not_planned_one_by_one_and_hide_no_name_that_matters(
+def test_countless_names_are_not_planned_one_by_one_and_hide_no_name_that_matters(
     ingest, service, clock, monkeypatch
 ):
     planned, new_plan = [], plans.Planner._new_plan
@@ -170,8 +170,8 @@ def test_ids_in_names_are_not_planned_one_by_one_and_hide_no_name_that_matters(
         plans.Planner, "_new_plan", lambda *given: planned.append(1) or new_plan(*given)
     )
     now = clock.now()
-    names = [f"GET /orders/{number}" for number in range(500)]
-    steps = [f"SELECT {number}" for number in range(500)]
+    names = [f"GET /posts/slug{number}" for number in range(500)]
+    steps = [f"SELECT table{number}" for number in range(500)]
     spans = [span(now, name=name) for name in (*names, "GET /healthz", names[0], "GET /other")]
     spans += [span(now, name=n, **IN_A_RUN) for n in (*steps, "retrieve", "ai.streamText.doStream")]
     ingest.export(request(spans))

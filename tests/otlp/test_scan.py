@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import ArrayValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from driftgate.errors import MalformedError
@@ -101,7 +102,7 @@ def held(value):
 
 def as_label(_, value):
     content = held(value)
-    if content is None or content == "":
+    if content is None or content == "" or (isinstance(content, ArrayValue) and not content.values):
         return None
     if isinstance(content, bool):
         return str(content).lower()

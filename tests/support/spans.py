@@ -10,9 +10,15 @@ _FIELDS = {str: "string_value", bool: "bool_value", int: "int_value", float: "do
 _serials = itertools.count(1)
 
 
+def any_value(value):
+    if isinstance(value, list):
+        return AnyValue(array_value={"values": map(any_value, value)})
+    return AnyValue(**{_FIELDS[type(value)]: value})
+
+
 def key_values(attributes):
     return [
-        KeyValue(key=key, value=AnyValue(**{_FIELDS[type(value)]: value}))
+        KeyValue(key=key, value=any_value(value))
         for key, value in attributes.items()
         if value is not None
     ]

@@ -95,6 +95,7 @@ METRICS = {
         _tokens("output_tokens"),
         Metric("error_rate", "failed", Rate(), "rate", _ERRORS),
         Metric("llm_error_rate", "llm_failed", Rate(), "rate", _ERRORS),
+        Metric("client_error_rate", "client_error", Rate(), "rate", _ERRORS),
     )
 }
 

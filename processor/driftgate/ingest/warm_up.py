@@ -12,20 +12,26 @@ from driftgate.measure.quotas import Quotas
 from driftgate.measure.settings import MeasureSettings, Price
 from driftgate.otlp.files import read_records
 from driftgate.otlp.from_json import json_to_protobuf
+from driftgate.otlp.keys import SERVER
 from driftgate.series.fold import Unfolded
 from driftgate.store.journal import REMEMBERED_FOR, condense
 
 
 def _call_reported_twice() -> bytes:
     attributes = [{"key": "gen_ai.request.model", "value": {"stringValue": "model"}}]
+    resource = {
+        "attributes": [{"key": "service.version", "value": {"arrayValue": {"values": [{}]}}}]
+    }
     span = {"traceId": "1" * 32, "startTimeUnixNano": 1, "endTimeUnixNano": DAY}
     call = {**span, "attributes": attributes}
     scopes = [
         {"scope": {"name": "one"}, "spans": [{**call, "spanId": "1" * 16}]},
         {"scope": {"name": "other"}, "spans": [{**call, "spanId": "2" * 16}]},
-        {"spans": [{**span, "spanId": "3" * 16}]},
+        {"spans": [{**span, "spanId": "3" * 16, "parentSpanId": "4" * 16, "kind": SERVER}]},
     ]
-    return json_to_protobuf(msgspec.json.encode({"resourceSpans": [{"scopeSpans": scopes}]}))
+    return json_to_protobuf(
+        msgspec.json.encode({"resourceSpans": [{"resource": resource, "scopeSpans": scopes}]})
+    )
 
 
 def warm_up() -> None:

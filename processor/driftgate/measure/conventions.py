@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from driftgate.measure.rows import EMBEDDING, LLM, REQUEST, STT, TOOL, TTS, TURN
+from driftgate.measure.rows import EMBEDDING, LLM, REQUEST, STT, TOOL, TTS, TURN, UNTIMED
+from driftgate.otlp.keys import IN_EXCEPTION, IN_RESOURCE, IN_SCOPE, IN_SPAN, IN_STATUS, Marker
 
 _MS_PER_SECOND = 1000.0
 
@@ -24,6 +25,11 @@ LABELS = {
         "llm.system",
         "ai.model.provider",
     ],
+}
+
+# The labels that become part of an operation's or a tool's name. Their ids are replaced.
+NAMES = {
+    "route": ["http.route"],
     "agent": ["gen_ai.agent.name", "ai.telemetry.functionId"],
     "tool": ["gen_ai.tool.name", "tool.name", "ai.toolCall.name", "lk.function_tool.name"],
 }
@@ -35,6 +41,97 @@ FLAGS = {
 }
 
 PATHS = {"probe": ["http.route", "url.path", "http.target"]}
+
+BARE_METHOD = r"(?:HTTP )?(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY)|(HTTP)"
+"""The name of an HTTP span that does not say its route."""
+
+# A span's marks. MARKERS sets all but the last, which comes from the span's ancestors.
+HAS_CODE = 1
+SERVER_FAULT = 2
+CALLER_FAULT = 4
+OPEN_ENDED = 8  # It lasts as long as a connection or a poll.
+PAUSED = 16  # It stopped to wait for a person.
+SAMPLER = 32  # A tail sampler kept it.
+NESTED = 64
+
+# In the order of their numbers. The server's faults are those of OpenTelemetry's conventions.
+_GRPC_CODES = {
+    "OK": 0,
+    "CANCELLED": CALLER_FAULT,
+    "UNKNOWN": SERVER_FAULT,
+    "INVALID_ARGUMENT": CALLER_FAULT,
+    "DEADLINE_EXCEEDED": SERVER_FAULT,
+    "NOT_FOUND": CALLER_FAULT,
+    "ALREADY_EXISTS": CALLER_FAULT,
+    "PERMISSION_DENIED": CALLER_FAULT,
+    "RESOURCE_EXHAUSTED": CALLER_FAULT,
+    "FAILED_PRECONDITION": CALLER_FAULT,
+    "ABORTED": CALLER_FAULT,
+    "OUT_OF_RANGE": CALLER_FAULT,
+    "UNIMPLEMENTED": SERVER_FAULT,
+    "INTERNAL": SERVER_FAULT,
+    "UNAVAILABLE": SERVER_FAULT,
+    "DATA_LOSS": SERVER_FAULT,
+    "UNAUTHENTICATED": CALLER_FAULT,
+}
+_RPC_VALUES: dict[str | int, int] = {
+    spelling: marks
+    for number, (name, marks) in enumerate(_GRPC_CODES.items())
+    for spelling in (number, name, name.lower(), name.title().replace("_", ""))
+}
+_SAMPLER_KEYS = [f"tailsampling.{key}" for key in ("policy", "composite_policy", "cached_decision")]
+
+
+def _marking(marks: int, *values: str | int) -> dict[str | int, int]:
+    return dict.fromkeys(values, marks)
+
+
+MARKERS = (
+    Marker(
+        {IN_SPAN: ["http.response.status_code", "http.status_code"]},
+        _marking(OPEN_ENDED, 101)
+        | _marking(CALLER_FAULT, *range(400, 500))
+        | _marking(SERVER_FAULT, *range(500, 600)),
+        always=HAS_CODE,
+    ),
+    Marker(
+        {
+            IN_SPAN: [
+                "rpc.response.status_code",
+                "rpc.grpc.status_code",
+                "rpc.connect_rpc.error_code",
+                "grpc.status_code",
+            ]
+        },
+        _RPC_VALUES | _marking(CALLER_FAULT, "canceled", "Canceled"),
+        always=HAS_CODE,
+    ),
+    Marker(
+        {
+            IN_SPAN: [
+                "url.scheme",
+                "http.scheme",
+                "network.protocol.name",
+                "http.request.header.upgrade",
+                "http.request.header.accept",
+                "http.response.header.content-type",
+                "http.response.header.content_type",
+            ]
+        },
+        _marking(OPEN_ENDED, "ws", "wss", "websocket", "WebSocket", "text/event-stream"),
+    ),
+    Marker(
+        {IN_SPAN: ["messaging.operation.type", "messaging.operation.name", "messaging.operation"]},
+        _marking(OPEN_ENDED, "receive", "poll"),
+    ),
+    # LangGraph and pydantic-ai raise these to stop a run until a person answers.
+    Marker(
+        {IN_EXCEPTION: ["exception.type"], IN_SPAN: ["error.type"], IN_STATUS: [""]},
+        _marking(PAUSED, "GraphInterrupt", "NodeInterrupt", "ApprovalRequired"),
+    ),
+    # The Collector's tail_sampling processor puts these on the scope. Others may move them.
+    Marker(dict.fromkeys((IN_SCOPE, IN_RESOURCE, IN_SPAN), _SAMPLER_KEYS), always=SAMPLER),
+)
 
 
 def _counts(*keys: str) -> dict[str, float]:
@@ -141,8 +238,8 @@ class JsonFields:
 class SpanPattern:
     """Gives `flags` to a span whose facts each match a regular expression in full.
 
-    The facts are the labels and flags above, and `scope`, `name`, `kind` and `root`. One that a
-    span lacks is the empty string.
+    The facts are the labels, names and flags above, and `scope`, `name`, `kind` and `root`. One
+    that a span lacks is the empty string.
     """
 
     flags: int
@@ -249,6 +346,12 @@ REQUESTS = (
     SpanPattern(0, {"probe": _ANY}),
     SpanPattern(REQUEST, {"root": _ANY}),
     SpanPattern(REQUEST, {"kind": "server|consumer"}),
+)
+
+# Requests that only their name shows to be a connection or a poll. MARKERS finds the others.
+WAITS = (
+    SpanPattern(UNTIMED, {"name": "(?i)(wss?|websocket)( /.*)?"}),
+    SpanPattern(UNTIMED, {"kind": "consumer", "name": r"(receive|poll)( \S+)?|\S+ receive"}),
 )
 
 TRUSTED_SCOPES = (r"com\.anthropic\.sdk\..*", r"opentelemetry\.instrumentation\.genai\..*")

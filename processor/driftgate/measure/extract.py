@@ -12,16 +12,45 @@ from driftgate.clock import MINUTE
 from driftgate.kernels.compiling import Array, inlined, kernel
 from driftgate.kernels.hashing import byte, hash_bytes, mix
 from driftgate.measure import plans as plan_column
-from driftgate.measure.rows import CALL, CUSTOM, FAILED, STT, TOOL, TURN, USAGE
+from driftgate.measure.conventions import (
+    CALLER_FAULT,
+    HAS_CODE,
+    NESTED,
+    OPEN_ENDED,
+    PAUSED,
+    SAMPLER,
+    SERVER_FAULT,
+)
+from driftgate.measure.rows import (
+    ANSWERED,
+    CALL,
+    CLIENT_ERROR,
+    CUSTOM,
+    FAILED,
+    REQUEST,
+    STT,
+    TAIL_SAMPLED,
+    TOOL,
+    TURN,
+    UNTIMED,
+    USAGE,
+    WORK,
+)
 from driftgate.otlp.keys import (
     ABSENT,
+    CLIENT,
     DROPPED_EVENTS,
     END,
+    KIND,
+    MARKS,
     PARENT_ID,
+    SERVER,
     SHAPE,
     SPAN_ID,
     START,
     STATUS,
+    STATUS_ERROR,
+    STATUS_UNSET,
     TRACE_HIGH,
     TRACE_LOW,
     TRACE_STATE,
@@ -34,7 +63,6 @@ REASONS = ("bad_id", "bad_time", "future", "too_old", "limit")
 _BAD_ID, _BAD_TIME, _FUTURE, _TOO_OLD, _LIMIT = range(len(REASONS))
 _ACCEPTED = -1
 
-_STATUS_ERROR = 2
 _NS_PER_MS = 1e6
 _LARGEST = 1e15  # Beyond this a value is garbage, and its square could overflow a sum.
 _INPUT, _CACHE_READ, _CACHE_WRITE = map(USAGE.index, ("input", "cache_read", "cache_write"))
@@ -79,6 +107,27 @@ def _rejection(row: Array, plan: Array, now: int, oldest: int) -> int:
     if row[END] < oldest:
         return _TOO_OLD
     return _LIMIT if plan[plan_column.REFUSED] else _ACCEPTED
+
+
+@inlined
+def _with_outcome(flags: int, row: Array) -> int:
+    """Adds to a plan's flags what this span's status and marks say."""
+    marks = row[MARKS]
+    if marks & NESTED:
+        flags &= ~REQUEST
+    if marks & OPEN_ENDED:
+        flags |= UNTIMED
+    # When the service is itself the caller, a refusal means that its work failed.
+    answers = flags & REQUEST and not flags & (CALL | TOOL) and row[KIND] != CLIENT
+    if answers and (marks & HAS_CODE or row[KIND] == SERVER):
+        flags |= ANSWERED
+        if marks & (CALLER_FAULT | SERVER_FAULT) == CALLER_FAULT:
+            return flags | CLIENT_ERROR
+    if row[STATUS] == STATUS_ERROR and marks & (PAUSED | SERVER_FAULT) != PAUSED:
+        return flags | FAILED
+    if row[STATUS] == STATUS_UNSET and marks & (CALLER_FAULT | SERVER_FAULT):
+        return flags | FAILED
+    return flags
 
 
 @inlined
@@ -176,10 +225,16 @@ def _member(data: Array, at: int, end: int, prefix: int, separator: int) -> tupl
 
 
 @kernel
+def _threshold(data: Array, at: int, end: int) -> tuple[int, int]:
+    """The start and end of the sampling threshold in a trace state. They are equal without one."""
+    at, end = _member(data, at, end, _VENDOR, _COMMA)
+    return _member(data, at, end, _THRESHOLD, _SEMICOLON)
+
+
+@kernel
 def adjusted_count(data: Array, at: int, end: int) -> float:
     """How many spans a sampled one stands for, by its trace state. 1 without a valid threshold."""
-    at, end = _member(data, at, end, _VENDOR, _COMMA)
-    at, end = _member(data, at, end, _THRESHOLD, _SEMICOLON)
+    at, end = _threshold(data, at, end)
     if end - at > _DIGITS:
         return 1.0
     threshold = 0
@@ -196,6 +251,7 @@ def extract(
     data: Array,
     columns: Array,
     plans: Array,
+    labels: Array,
     layout: Array,
     now: int,
     oldest: int,
@@ -205,6 +261,7 @@ def extract(
 ) -> tuple[int, int, int, int]:
     """Returns how many samples, calls and accepted spans there are, and a hash of all the ids.
 
+    `labels` has, for each span, a label to use instead of its plan's, or 0.
     `layout` is a `Columns`, then each user-defined metric's column (0 for the span's duration).
     """
     where = Columns(*to_fixed_tuple(layout, _LAYOUT_WIDTH))
@@ -223,13 +280,17 @@ def extract(
             continue
         accepted += 1
 
-        flags, label = plan[plan_column.FLAGS], plan[plan_column.LABEL]
-        if row[STATUS] == _STATUS_ERROR or (flags & TOOL and numbers[where.tool_failed] > 0):
+        label = labels[index] if labels[index] else plan[plan_column.LABEL]
+        flags = _with_outcome(plan[plan_column.FLAGS], row)
+        if flags & TOOL and numbers[where.tool_failed] > 0:
             flags |= FAILED
         end, duration = min(row[END], now), (row[END] - row[START]) / _NS_PER_MS
         value = _positive(numbers[where.response_ms]) if flags & TURN else duration
         state, state_end = unpack(row[TRACE_STATE])
         weight = adjusted_count(data, state, state_end) if state < state_end else 1.0
+        if row[MARKS] & SAMPLER and flags & WORK:
+            digits, digits_end = _threshold(data, state, state_end)
+            flags |= TAIL_SAMPLED if digits == digits_end else 0
         if flags & CALL:
             _fill(calls, call_count, fingerprint, label, end, value, weight)
             _fill_call(calls, call_count, data, row, numbers, plan, where)
@@ -246,8 +307,9 @@ def extract(
             value = numbers[abs(column)] if column else duration
             value = value if abs(value) < _LARGEST else np.nan
             # A negative column marks a metric of any span, which none is expected to report.
-            excused = np.isnan(value) and (column < 0 or flags & FAILED)
-            if not label or excused or (flags & FAILED and not column):
+            went_wrong = flags & (FAILED | CLIENT_ERROR)
+            excused = np.isnan(value) and (column < 0 or went_wrong)
+            if not label or excused or (went_wrong and not column):
                 continue
             _fill(samples, sample_count, mix(fingerprint, metric), label, end, value, weight)
             samples[sample_count]["flags"] = CUSTOM

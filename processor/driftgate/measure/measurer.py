@@ -12,6 +12,8 @@ import numpy as np
 from driftgate.clock import HOUR
 from driftgate.measure import conventions
 from driftgate.measure.extract import REASONS, Columns, extract
+from driftgate.measure.names import templated
+from driftgate.measure.nesting import merge_nested
 from driftgate.measure.plans import Plan, Planner
 from driftgate.measure.quotas import Quotas, shortened
 from driftgate.measure.rows import CALL_SAMPLE, SAMPLE, Rows
@@ -20,8 +22,14 @@ from driftgate.otlp import keys
 from driftgate.otlp.keys import ABSENT, KeyTable, Wanted
 from driftgate.otlp.scan import Spans, scan
 
-_KINDS = {2: "server", 3: "client", 4: "producer", 5: "consumer"}
+_KINDS = {
+    keys.SERVER: "server",
+    keys.CLIENT: "client",
+    keys.PRODUCER: "producer",
+    keys.CONSUMER: "consumer",
+}
 _READS_JSON = attrgetter("json")
+_MAY_BE_NESTED = attrgetter("may_be_nested")
 _MAX_PLANS = 30_000
 _MAX_VARIANTS = 64
 _LONGEST_FACT = 1024  # Plans and price look-ups are cached under facts, which may be any size.
@@ -52,9 +60,11 @@ def _wanted(settings: MeasureSettings) -> Wanted:
     return Wanted(
         resource={
             "environment": ["deployment.environment.name", "deployment.environment"],
-            "version": ["service.version"],
+            "version": settings.version_attributes,
             **{f"resource {key}": [key] for key in project_keys},
         },
+        names=conventions.NAMES,
+        known_names=[metric.span for metric in settings.metrics.values() if metric.span],
         labels=conventions.LABELS,
         flags=conventions.FLAGS,
         paths=conventions.PATHS,
@@ -62,7 +72,13 @@ def _wanted(settings: MeasureSettings) -> Wanted:
         numbers=numbers,
         texts=conventions.TEXTS,
         events=conventions.EVENTS,
+        markers=conventions.MARKERS,
     )
+
+
+def _most_specific(tags: list[str]) -> str:
+    """Of an image's tags, the one that best names a version: `1.4.2`, not `1.4` or `latest`."""
+    return max(tags, key=lambda tag: (any(map(str.isdigit, tag)), len(tag), tag), default="")
 
 
 def _at_path(document: Any, path: str) -> Any:
@@ -86,6 +102,7 @@ class Measurer:
         ]
         self._layout = np.array([*(columns[name] for name in Columns._fields), *custom])
         self._labels = [(n, columns[n]) for n in (*self._wanted.resource, *self._wanted.labels)]
+        self._names = [(n, columns[n]) for n in self._wanted.names]
         self._flags = [(n, columns[n]) for n in (*self._wanted.flags, *self._wanted.paths)]
         self._planning = threading.Lock()
         self._planner: Planner | None = None
@@ -104,13 +121,18 @@ class Measurer:
         count = len(spans.columns)
         width = -1 if plans else 0
         table = np.frombuffer(b"".join([plan.row for plan in plans]), np.int64)
+        table = table.reshape(len(plans), width)
+        labels = np.zeros(count, np.int64)
+        if any(map(_MAY_BE_NESTED, plans)):
+            merge_nested(spans.columns, table, labels)
         samples = np.empty(count * (1 + len(self._settings.metrics)), SAMPLE)
         calls = np.empty(count, CALL_SAMPLE)
         counts = np.zeros((len(plans), len(REASONS)), np.int64)
         sample_count, call_count, accepted, digest = extract(
             spans.data,
             spans.columns,
-            table.reshape(len(plans), width),
+            table,
+            labels,
             self._layout,
             now,
             oldest,
@@ -162,18 +184,33 @@ class Measurer:
 
     def _facts(self, spans: Spans, row: list[int]) -> dict[str, str]:
         facts = {
-            "name": shortened(spans.text(row[keys.NAME]), _LONGEST_FACT),
+            "name": self._name(spans.text(row[keys.NAME])),
             "scope": shortened(spans.text(row[keys.SCOPE]), _LONGEST_FACT),
             "kind": _KINDS.get(row[keys.KIND], "internal"),
             "root": "" if row[keys.PARENT_ID] else "yes",
         }
         for name, column in self._labels:
             if row[column] != ABSENT:
-                facts[name] = shortened(spans.label(row[column]), _LONGEST_FACT)
+                extent = row[column]
+                text = (
+                    _most_specific(spans.items(extent))
+                    if name == "version"
+                    else spans.label(extent)
+                )
+                facts[name] = shortened(text, _LONGEST_FACT)
+        for name, column in self._names:
+            if row[column] != ABSENT:
+                facts[name] = self._name(spans.label(row[column]))
         for name, column in self._flags:
             if row[column] != ABSENT:
                 facts[name] = "yes"
         return facts
+
+    def _name(self, sent: str) -> str:
+        """Replaces a name's ids unless the config spells it out, as the scanner does."""
+        wanted = self._wanted
+        is_known = sent in wanted.known_names or sent.rpartition(" ")[2] in wanted.known_paths
+        return shortened(sent if is_known else templated(sent), _LONGEST_FACT)
 
     def _read_json(self, spans: Spans, plans: list[Plan], now: int) -> None:
         """Fill in what only a span's JSON holds. A model found there gives the span a new shape."""

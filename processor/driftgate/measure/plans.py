@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from driftgate.gate.metrics import user_defined
 from driftgate.measure import conventions
 from driftgate.measure.conventions import JsonFields, SpanPattern
 from driftgate.measure.labels import GUESSED, Detail, Label, Stream, stable_id
+from driftgate.measure.names import templated
 from driftgate.measure.prices import Pricing, plain_name, undated
 from driftgate.measure.quotas import Quotas, shortened
 from driftgate.measure.rows import CALL, LLM, REQUEST, TOOL, TURN
@@ -21,16 +23,22 @@ from driftgate.otlp.scan import SHAPE_PERIOD
 Facts = Mapping[str, str]
 
 # A plan as the extraction kernel reads it. One label for each user-defined metric follows.
-LABEL, SALT, FLAGS, INPUT_EXCLUDES_CACHE, REFUSED, CUSTOM_LABELS = range(6)
+LABEL, SALT, FLAGS, INPUT_EXCLUDES_CACHE, REFUSED, STREAM, LACKS_ROUTE, CUSTOM_LABELS = range(8)
 
 UNKNOWN = "unknown"
 FORBIDDEN = "forbidden_project"
 _NO_ROLE = SpanPattern(0, {})
 _MAX_ALIKE = 10_000
+_BARE_METHOD = re.compile(conventions.BARE_METHOD)
+_PATTERNS = (
+    *conventions.ROLES.values(),
+    *conventions.EMBEDDINGS,
+    *conventions.REQUESTS,
+    *conventions.WAITS,
+)
 _NAME_PATTERNS = [
-    re.compile(pattern.when["name"], re.S)
-    for pattern in (*conventions.ROLES.values(), *conventions.EMBEDDINGS, *conventions.REQUESTS)
-    if "name" in pattern.when
+    _BARE_METHOD,
+    *(re.compile(pattern.when["name"], re.S) for pattern in _PATTERNS if "name" in pattern.when),
 ]
 
 
@@ -54,6 +62,8 @@ class Plan:
     flags: int = 0
     names: tuple[str, str] = ("", "")
     """Its operation and tool, which are all that the plan takes from the spans' name."""
+    may_be_nested: bool = False
+    """Whether its spans are SERVER spans that have a parent."""
 
 
 def _matches(pattern: SpanPattern, facts: Facts) -> bool:
@@ -65,10 +75,17 @@ def _flags(patterns: Iterable[SpanPattern], facts: Facts) -> int:
     return next((pattern.flags for pattern in patterns if _matches(pattern, facts)), 0)
 
 
+def _routed(facts: Facts) -> str:
+    """The span's name, or `GET /route` if that is a bare method and the span has a route."""
+    bare, route = _BARE_METHOD.fullmatch(facts["name"]), facts.get("route")
+    return f"{bare[1] or bare[2]} {route}" if bare and route else facts["name"]
+
+
 def _operation(facts: Facts, flags: int) -> str:
     """The span's name with its agent added, and its model removed so that a swap is compared."""
-    models = {facts.get("request_model"), facts.get("response_model")}
-    name = " ".join(part for part in facts["name"].split(" ") if part not in models)
+    models = {facts[key] for key in ("request_model", "response_model") if key in facts}
+    models |= set(map(templated, models))
+    name = " ".join(part for part in _routed(facts).split(" ") if part not in models)
     agent = facts.get("agent", "")
     if not flags & (CALL | TURN) and agent not in name:
         name = f"{name} {agent}"
@@ -94,16 +111,16 @@ class Planner:
 
         `at` is when they ended, which selects the prices. `projects` are those the sender may use.
         """
-        # Ids in names make each span a new shape. Planning each would hold up every other sender.
+        # Free text in names makes each span a new shape. Planning each would hold up other senders.
         name = facts["name"]
         meaning = (
-            name in self._measured_names and name,
+            *[each in self._measured_names and each for each in (name, _routed(facts))],
             self._is_probe(name),
             *[pattern.fullmatch(name) is None for pattern in _NAME_PATTERNS],
         )
         key = (projects, at // SHAPE_PERIOD, *{**facts, "name": meaning}.items())
         plan = self._alike.get(key)
-        if plan is None or plan.json or plan.names != self._names(plan.scope[0], facts, plan.flags):
+        if plan is None or plan.json or plan.names != self._names(plan.scope, facts, plan.flags):
             if len(self._alike) >= _MAX_ALIKE:
                 self._alike.clear()
             plan = self._alike[key] = self._new_plan(facts, at, projects)
@@ -130,15 +147,18 @@ class Planner:
         if flags & LLM:
             flags |= _flags(conventions.EMBEDDINGS, facts)
         if not self._is_probe(facts["name"]):
-            flags |= _flags(conventions.REQUESTS, facts)
-        label = Label(stream, self._detail(stream.project, facts, flags, role_name, at))
+            flags |= _flags(conventions.REQUESTS, facts) | _flags(conventions.WAITS, facts)
+        label = Label(
+            stream, self._detail((stream.project, stream.environment), facts, flags, role_name, at)
+        )
         custom = [
             Label(stream, Detail(metric=user_defined(name, metric.definition).measure))
-            if metric.span in (None, facts["name"])
+            if metric.span in (None, facts["name"], _routed(facts))
             else None
             for name, metric in self._settings.metrics.items()
         ]
-        cells = [label.id, salt, flags, role.input_excludes_cache, 0]
+        lacks_route = _BARE_METHOD.fullmatch(_routed(facts)) is not None
+        cells = [label.id, salt, flags, role.input_excludes_cache, 0, stream.id, lacks_route]
         cells += (extra.id if extra else 0 for extra in custom)
         return Plan(
             (stream.project, stream.environment),
@@ -149,6 +169,7 @@ class Planner:
             facts=facts if role.json else {},
             flags=flags,
             names=(label.detail.operation, label.detail.tool),
+            may_be_nested=facts["kind"] == "server" and not facts["root"],
         )
 
     def _refused(self, scope: tuple[str, str], salt: int, reason: str) -> Plan:
@@ -169,17 +190,19 @@ class Planner:
             shortened(facts.get("version") or UNSET),
         )
 
-    def _names(self, project: str, facts: Facts, flags: int) -> tuple[str, str]:
+    def _names(self, scope: tuple[str, ...], facts: Facts, flags: int) -> tuple[str, str]:
         operation = _operation(facts, flags) if flags & REQUEST else ""
         tool = (facts.get("tool") or facts["name"]) if flags & TOOL else ""
-        admitted = self._quotas.name
-        return admitted(project, "operation", operation), admitted(project, "tool", tool)
+        admitted = partial(self._quotas.name, scope[0], scope[1])
+        return admitted("operation", operation), admitted("tool", tool)
 
-    def _detail(self, project: str, facts: Facts, flags: int, role: str, at: int) -> Detail:
+    def _detail(
+        self, scope: tuple[str, str], facts: Facts, flags: int, role: str, at: int
+    ) -> Detail:
         def admitted(kind: str, name: str) -> str:
-            return self._quotas.name(project, kind, name)
+            return self._quotas.name(*scope, kind, name)
 
-        operation, tool = self._names(project, facts, flags)
+        operation, tool = self._names(scope, facts, flags)
         if not flags & CALL:
             return Detail(operation, tool=tool)
 

@@ -19,6 +19,10 @@ STT = 64
 TTS = 128
 EMBEDDING = 256  # an LLM call that has no output tokens
 MANY = 512  # stands for `value` spans that are only counted
+ANSWERED = 1024  # a request that could have been refused with a status code
+CLIENT_ERROR = 2048  # a request that was refused, as the caller's fault
+UNTIMED = 4096  # a request that lasts as long as a connection or a wait, such as a websocket
+TAIL_SAMPLED = 8192  # kept by a tail sampler that did not say how many spans it stands for
 CALL = LLM | STT | TTS
 WORK = REQUEST | TOOL | CUSTOM | CALL  # unlike a health probe, or a step inside a request
 

@@ -73,6 +73,13 @@ class MeasureSettings(Section):
         "service.namespace/service.name",
         "service.name",
     ]
+    version_attributes: list[Name] = [
+        "driftgate.version",
+        "service.version",
+        "container.image.tag",
+        "container.image.tags",
+        "vcs.ref.head.revision",
+    ]
     health_probes: list[Name] = [
         *(f"/{path}" for path in _PROBES.split()),
         "/readiness",

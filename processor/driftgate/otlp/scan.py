@@ -5,6 +5,7 @@ Fields may come in any order: the Collector writes a resource after its spans.
 
 import secrets
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,24 +13,33 @@ from driftgate.clock import MINUTE
 from driftgate.errors import TooLargeError
 from driftgate.kernels.compiling import Array, inlined, kernel, prefetch
 from driftgate.kernels.hashing import byte, hash_bytes, mix, word
+from driftgate.otlp.ids import has_digit, hash_without_ids
 from driftgate.otlp.keys import (
     ABSENT,
     DROPPED_EVENTS,
     END,
+    EXCEPTION,
     FIXED_COLUMNS,
     FLAG,
     IN_EVENT,
+    IN_EXCEPTION,
+    IN_NAME,
     IN_PATH,
     IN_RESOURCE,
+    IN_SCOPE,
     IN_SPAN,
+    IN_STATUS,
     KIND,
     LABEL,
+    MARK,
+    MARKS,
     NAME,
     NUMBER,
     PARENT_ID,
     PATH,
     SCOPE,
     SHAPE,
+    SPAN_FLAGS,
     SPAN_ID,
     START,
     STATUS,
@@ -39,9 +49,11 @@ from driftgate.otlp.keys import (
     KeyTable,
 )
 from driftgate.otlp.wire import (
+    ARRAY_VALUE,
     BOOL_VALUE,
     BYTES,
     DOUBLE_VALUE,
+    FIXED32,
     FIXED64,
     INT_VALUE,
     STRING_VALUE,
@@ -62,7 +74,13 @@ _FIRST, _SECOND = 1 << 3 | BYTES, 2 << 3 | BYTES
 # The seed is secret, so a sender cannot craft spans whose hash matches another project's.
 _SHAPE_SEED = secrets.randbits(63)
 
-_ZERO, _POINT, _MINUS, _QUERY = b"0.-?"
+_ZERO, _POINT, _MINUS, _QUERY, _SPACE = b"0.-? "
+_ENDS_MARKED_TEXT = tuple(b";(: ")
+_LONGEST_MARKED_TEXT, _LARGEST_MARKED_NUMBER = 128, 1e9
+_MOST_ITEMS = 64
+
+Place = Any
+"""Callers convert it with `np.int64`, or Numba would compile a kernel again for each constant."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +113,18 @@ class Spans:
         if tag == BOOL_VALUE:
             return "true" if value else "false"
         return str(value) if tag == INT_VALUE else ""
+
+    def items(self, extent: int) -> list[str]:
+        """Return the first items of a label that is an array. Any other label is one item."""
+        tag, at, end = any_value(self.data, *unpack(extent))
+        if tag != ARRAY_VALUE:
+            return [self.label(extent)]
+        items: list[str] = []
+        while at < end and len(items) < _MOST_ITEMS:
+            tag, start, at = field(self.data, at, end)
+            if tag == _FIRST:
+                items.append(self.label(pack(start, at)))
+        return items
 
 
 def scan(request: bytes, table: KeyTable) -> Spans:
@@ -154,7 +184,7 @@ def _read_resource(data: Array, at: int, end: int, slots: Array, row: Array, ran
         while tag == _FIRST and inner < at:
             inner_tag, start, inner = field(data, inner, at)
             if inner_tag == _FIRST:
-                read_attribute(data, start, inner, IN_RESOURCE, slots, row, ranks)
+                _read_rare_attribute(data, start, inner, np.int64(IN_RESOURCE), slots, row, ranks)
 
 
 @inlined
@@ -183,7 +213,7 @@ def _read_span(data: Array, at: int, end: int, slots: Array, row: Array, ranks: 
         elif tag == 8 << 3 | FIXED64:
             row[END] = value
         elif tag == 11 << 3 | BYTES:
-            read_event(data, value, at, slots, row)
+            read_event(data, value, at, slots, row, ranks)
         elif tag == 12 << 3 | VARINT:
             row[DROPPED_EVENTS] = value
         elif tag == 15 << 3 | BYTES:
@@ -191,35 +221,64 @@ def _read_span(data: Array, at: int, end: int, slots: Array, row: Array, ranks: 
                 status_tag, code, value = field(data, value, at)
                 if status_tag == 3 << 3 | VARINT:
                     row[STATUS] = code
+                elif status_tag == _SECOND:
+                    row[MARKS] |= _status_marks(data, code, value, slots)
+        elif tag == 16 << 3 | FIXED32:
+            row[SPAN_FLAGS] = byte(data, value) | byte(data, value + 1) << 8
     if bad_parent:  # Reject the span, which would otherwise count as a root and a request.
         row[SPAN_ID] = 0
 
 
 @kernel
-def _scope_name(data: Array, at: int, end: int) -> int:
-    name = 0
+def _read_scope(data: Array, at: int, end: int, slots: Array, row: Array, ranks: Array) -> None:
+    row[SCOPE] = 0
     while at < end:
         tag, inner, at = field(data, at, end)
         while tag == _FIRST and inner < at:
             inner_tag, start, inner = field(data, inner, at)
             if inner_tag == _FIRST:
-                name = pack(start, inner)
-    return name
+                row[SCOPE] = pack(start, inner)
+            elif inner_tag == 3 << 3 | BYTES:
+                _read_rare_attribute(data, start, inner, np.int64(IN_SCOPE), slots, row, ranks)
+
+
+@kernel
+def _is_known_name(data: Array, at: int, end: int, slots: Array) -> bool:
+    last_word = end
+    while last_word > at and byte(data, last_word - 1) != _SPACE:
+        last_word -= 1
+    name, path = hash_bytes(IN_NAME, data, at, end), hash_bytes(IN_PATH, data, last_word, end)
+    return _find(slots, name, name) >= 0 or _find(slots, path, path) >= 0
 
 
 @inlined
-def _shape(state: int, data: Array, row: Array, labels: tuple[int, int]) -> int:
+def _hash_name(state: int, data: Array, at: int, end: int, slots: Array) -> int:
+    if has_digit(data, at, end) and not _is_known_name(data, at, end, slots):
+        return hash_without_ids(state, data, at, end)
+    return hash_bytes(state, data, at, end)
+
+
+@inlined
+def _shape(state: int, data: Array, row: Array, slots: Array, labels: tuple[int, int, int]) -> int:
     at, end = unpack(row[NAME])
-    state = hash_bytes(state, data, at, end)
+    state = _hash_name(state, data, at, end, slots)
+    for column in range(labels[0], labels[1]):
+        if row[column] != ABSENT:
+            at, end = unpack(row[column])
+            tag, value, value_end = any_value(data, at, end)
+            if tag == STRING_VALUE:
+                state = _hash_name(mix(state, column), data, value, value_end, slots)
+            else:
+                state = hash_bytes(mix(state, -column), data, at, end)
     state = mix(state, row[END] // SHAPE_PERIOD << 33 ^ row[KIND] << 1 ^ (row[PARENT_ID] == 0))
-    return _hash_labels(state, data, row, labels[0], labels[1])
+    return _hash_labels(state, data, row, labels[1], labels[2])
 
 
 @kernel
 def _scan(
     data: Array,
     slots: Array,
-    labels: tuple[int, int],
+    labels: tuple[int, int, int],
     seed: int,
     columns: Array,
     shapes: Array,
@@ -233,11 +292,13 @@ def _scan(
             continue
         _read_resource(data, scope_end, group_end, slots, shared, ranks)
         resource_hash = _hash_labels(seed, data, shared, FIXED_COLUMNS, labels[0])
+        resource_marks = shared[MARKS]
         while scope_end < group_end:
             tag, at, scope_end = field(data, scope_end, group_end)
             if tag != _SECOND:
                 continue
-            shared[SCOPE] = _scope_name(data, at, scope_end)
+            shared[MARKS] = resource_marks
+            _read_scope(data, at, scope_end, slots, shared, ranks)
             name, name_end = unpack(shared[SCOPE])
             scope_hash = hash_bytes(resource_hash, data, name, name_end)
             while at < scope_end:
@@ -257,7 +318,7 @@ def _scan(
                     row[column] = shared[column]
                 _read_span(data, start, at, slots, row, ranks)
 
-                shape = _shape(scope_hash, data, row, labels)
+                shape = _shape(scope_hash, data, row, slots, labels)
                 slot = shape & len(index) - 1
                 while index[slot] and shapes[0, index[slot] - 1] != shape:
                     slot = slot + 1 & len(index) - 1
@@ -322,6 +383,63 @@ def _is_known_path(data: Array, at: int, end: int, slots: Array) -> bool:
 
 
 @inlined
+def _bits(slots: Array, digest: int) -> int:
+    slot = _find(slots, digest, digest)
+    return int(slots[slot]["rank"]) if slot >= 0 else 0
+
+
+@inlined
+def _number_marks(number: int, place: Place, slots: Array) -> int:
+    return _bits(slots, mix(mix(place, ABSENT), number))
+
+
+@kernel
+def _text_marks(data: Array, at: int, end: int, place: Place, slots: Array) -> int:
+    """The bits for a text among the values of `place`. `Marker` says which part of it is read."""
+    stop, end = at, min(end, at + _LONGEST_MARKED_TEXT)
+    while stop < end and byte(data, stop) not in _ENDS_MARKED_TEXT:
+        stop += 1
+        if byte(data, stop - 1) == _POINT:
+            at = stop
+    if at < stop and 0 <= byte(data, at) - _ZERO <= 9:
+        number = _decimal(data, at, stop)
+        return _number_marks(int(number), place, slots) if number < _LARGEST_MARKED_NUMBER else 0
+    return _bits(slots, hash_bytes(place, data, at, stop))
+
+
+@kernel
+def _status_marks(data: Array, at: int, end: int, slots: Array) -> int:
+    digest = hash_bytes(IN_STATUS, data, 0, 0)
+    slot = _find(slots, digest, digest)
+    return _text_marks(data, at, end, np.int64(slots[slot]["column"]), slots) if slot >= 0 else 0
+
+
+@kernel
+def _first_item(data: Array, at: int, end: int) -> tuple[int, int]:
+    """The range of the first AnyValue in an ArrayValue, or (0, 0) if it has none."""
+    while at < end:
+        tag, start, at = field(data, at, end)
+        if tag == _FIRST:
+            return start, at
+    return 0, 0
+
+
+@inlined
+def _marks(data: Array, at: int, end: int, place: Place, slots: Array) -> int:
+    """The bits for the AnyValue in this range, among the values of `place`."""
+    tag, value, end = any_value(data, at, end)
+    if tag == ARRAY_VALUE:
+        at, end = _first_item(data, value, end)
+        tag, value, end = any_value(data, at, end)
+    if tag == STRING_VALUE:
+        return _text_marks(data, value, end, place, slots)
+    if tag == DOUBLE_VALUE:
+        number = np.int64(value).view(np.float64)
+        tag, value = (INT_VALUE, int(number)) if 0 <= number < _LARGEST_MARKED_NUMBER else (0, 0)
+    return _number_marks(value, place, slots) if tag == INT_VALUE else 0
+
+
+@inlined
 def _cell(data: Array, at: int, end: int, slots: Array, slot: int) -> int:
     """Convert the AnyValue in this range to a cell for the column of `slots[slot]`."""
     keep = slots[slot]["keep"]
@@ -329,6 +447,8 @@ def _cell(data: Array, at: int, end: int, slots: Array, slot: int) -> int:
     if keep == FLAG:
         return pack(0, 0)
     if keep == LABEL:
+        if tag == ARRAY_VALUE and _first_item(data, value, value_end)[1] == 0:
+            return ABSENT
         return ABSENT if tag == 0 or (tag == STRING_VALUE and value == value_end) else pack(at, end)
     if keep == NUMBER:
         number = _number(data, tag, value, value_end) * slots[slot]["scale"]
@@ -342,7 +462,7 @@ def _cell(data: Array, at: int, end: int, slots: Array, slot: int) -> int:
 
 @inlined
 def read_attribute(
-    data: Array, at: int, end: int, place: int, slots: Array, row: Array, ranks: Array
+    data: Array, at: int, end: int, place: Place, slots: Array, row: Array, ranks: Array
 ) -> None:
     key = key_end = value = value_end = 0
     while at < end:
@@ -355,7 +475,9 @@ def read_attribute(
     slot = _find(slots, digest, digest)
     while slot >= 0:  # One key may fill several columns.
         column, rank = slots[slot]["column"], slots[slot]["rank"]
-        if row[column] == ABSENT or rank <= ranks[column]:
+        if slots[slot]["keep"] == MARK:
+            row[MARKS] |= rank | _marks(data, value, value_end, np.int64(column), slots)
+        elif row[column] == ABSENT or rank <= ranks[column]:
             cell = _cell(data, value, value_end, slots, slot)
             if cell != ABSENT:
                 row[column], ranks[column] = cell, rank
@@ -363,7 +485,16 @@ def read_attribute(
 
 
 @kernel
-def read_event(data: Array, at: int, end: int, slots: Array, row: Array) -> None:
+def _read_rare_attribute(
+    data: Array, at: int, end: int, place: Place, slots: Array, row: Array, ranks: Array
+) -> None:
+    """The same as `read_attribute`, but compiled once for the callers that need no speed."""
+    read_attribute(data, at, end, place, slots, row, ranks)
+
+
+@kernel
+def read_event(data: Array, at: int, end: int, slots: Array, row: Array, ranks: Array) -> None:
+    first = at
     time = name = name_end = 0
     while at < end:
         tag, value, at = field(data, at, end)
@@ -373,6 +504,11 @@ def read_event(data: Array, at: int, end: int, slots: Array, row: Array) -> None
             name, name_end = value, at
     digest = hash_bytes(IN_EVENT, data, name, name_end)
     slot = _find(slots, digest, digest)
-    if slot >= 0 and time > 0:
+    if slot >= 0 and slots[slot]["keep"] == EXCEPTION:
+        while first < end:
+            tag, value, first = field(data, first, end)
+            if tag == 3 << 3 | BYTES:
+                _read_rare_attribute(data, value, first, np.int64(IN_EXCEPTION), slots, row, ranks)
+    elif slot >= 0 and time > 0:
         column = slots[slot]["column"]
         row[column] = time if row[column] == ABSENT else min(time, row[column])

@@ -66,7 +66,7 @@ def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
             for measure, tally in sorted(overall.items())
             if (digest := tally.digest) is not None and tally.count
         },
-        notes=_notes(overall.get("spans", NOTHING), breakdown, totals.unpriced_models),
+        notes=_notes(overall, breakdown, totals.unpriced_models),
     )
 
 
@@ -82,13 +82,22 @@ def _custom(overall: Mapping[str, Tally]) -> dict[str, Metric]:
     return {key: metric for key in sorted(overall) if (metric := metric_of_measure(key))}
 
 
-def _notes(spans: Tally, breakdown: Sequence[Row], unpriced: Sequence[str]) -> list[str]:
+def _notes(
+    overall: Mapping[str, Tally], breakdown: Sequence[Row], unpriced: Sequence[str]
+) -> list[str]:
     notes = [
         f"Too many {row.dimension} names: {counted(row.count, 'sample')} count in the totals, "
         f"and are listed together as {OVERFLOW}. Keep ids out of names."
         for row in breakdown
         if row.name == OVERFLOW
     ]
+    if kept := overall.get("tail_sampled", NOTHING).count:
+        notes.append(
+            f"A tail sampler chose {counted(kept, 'span')} and did not record their odds, so "
+            "errors and slow requests may look more common than they are. Send spans to driftgate "
+            "before the sampler."
+        )
+    spans = overall.get("spans", NOTHING)
     if spans.weight > spans.count:
         notes.append(
             f"Sampled: {counted(spans.count, 'span')} stand for {spans.weight:,.0f}. "

@@ -15,7 +15,7 @@ from driftgate.kernels.hashing import distinct, numbered
 from driftgate.measure.copies import Copies
 from driftgate.measure.labels import Label, Stream
 from driftgate.measure.prices import call_costs
-from driftgate.measure.rows import CUSTOM, EMBEDDING, FAILED, USAGE, WORK, Rows, take
+from driftgate.measure.rows import CLIENT_ERROR, CUSTOM, EMBEDDING, FAILED, USAGE, WORK, Rows, take
 from driftgate.series.buckets import FOREVER, Bucket, Marks, leaf_levels, periods
 from driftgate.series.cells import CELL, Cells, multiplicity, tally
 from driftgate.series.measures import MEASURES
@@ -56,6 +56,8 @@ class Labelled:
             return np.ones(len(rows))
         if name == "failed":
             return np.asarray(rows["flags"] & FAILED, np.float64)
+        if name == "client_error":
+            return np.asarray(rows["flags"] & CLIENT_ERROR != 0, np.float64)
         if name in ("input", "output"):  # No call is free of either, so 0 means unreported.
             tokens = rows["usage"][:, USAGE.index(name)].astype(np.float64)
             return np.where(tokens == 0, np.nan, tokens)

@@ -4,19 +4,24 @@ from dataclasses import dataclass
 
 from driftgate.documents.figures import Dimension
 from driftgate.measure.rows import (
+    ANSWERED,
     CALL,
+    CLIENT_ERROR,
     CUSTOM,
     EMBEDDING,
     FAILED,
     LLM,
     REQUEST,
     STT,
+    TAIL_SAMPLED,
     TOOL,
     TTS,
     TURN,
+    UNTIMED,
 )
 
 EVERY_ROW = 0
+_NO_LATENCY = FAILED | CLIENT_ERROR | UNTIMED | TURN
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ USER_DEFINED = Measure(21, "", None, "value", CUSTOM, sketched=True)  # named by
 MEASURES = (
     SPANS,
     Measure(1, "failed", "operation", "failed", REQUEST, unless=0),
-    Measure(2, "latency", "operation", "value", REQUEST, unless=FAILED | TURN, sketched=True),
+    Measure(2, "latency", "operation", "value", REQUEST, unless=_NO_LATENCY, sketched=True),
     Measure(3, "response_speed", "operation", "value", TURN, sketched=True),
     Measure(4, "failed", "tool", "failed", TOOL, unless=0),
     Measure(5, "latency", "tool", "value", TOOL, sketched=True),
@@ -64,6 +69,8 @@ MEASURES = (
     Measure(20, "tts_failed", "model", "failed", TTS, unless=0),
     USER_DEFINED,
     Measure(22, "half_priced", "model", "half_priced", LLM),
+    Measure(23, "client_error", "operation", "client_error", ANSWERED, unless=0),
+    Measure(24, "tail_sampled", None, "one", TAIL_SAMPLED, unless=0),
 )
 
 BY_CODE = {measure.code: measure for measure in MEASURES}

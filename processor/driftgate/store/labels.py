@@ -64,9 +64,13 @@ def projects(connection: Connection) -> list[str]:
 def in_use(connection: Connection, project: str, since: int) -> InUse:
     """All of a project's streams, and the details used since then."""
     own = streams.c.project == project
-    recent = select(labels.c.detail).distinct().where(labels.c.used >= since)
-    details = connection.scalars(recent.where(labels.c.stream.in_(select(streams.c.id).where(own))))
-    decoded = [_decode(detail) for detail in details]
+    recent = (
+        select(streams.c.environment, labels.c.detail)
+        .distinct()
+        .join_from(labels, streams, labels.c.stream == streams.c.id)
+        .where(own, labels.c.used >= since)
+    )
+    decoded = [(environment, _decode(detail)) for environment, detail in connection.execute(recent)]
     return [Stream(*row) for row in connection.execute(select(*STREAM_COLUMNS).where(own))], decoded
 
 
