@@ -31,7 +31,7 @@ inputs:
     description: Needed when the project has several.
     default: (unset)
   service-version:
-    description: The service.version to read.
+    description: The version to read, such as the spans' driftgate.version or service.version.
     default: (unset)
   against-version:
     description: A control version to compare with, in place of a baseline. Needs url.

@@ -1,4 +1,4 @@
-# An example. Each pod's service.version is its template's hash, which Argo also gives the analysis,
+# An example. Each pod's version is its template's hash, which Argo also gives the analysis,
 # so there is no version to keep in step, and a change of configuration is a new version too.
 apiVersion: argoproj.io/v1alpha1
 kind: Rollout
@@ -22,8 +22,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.labels['rollouts-pod-template-hash']
+            # service.name will not do: the OpenTelemetry Operator replaces it with the name of the
+            # ReplicaSet, which is new for each revision. Keep any attributes that you already set.
             - name: OTEL_RESOURCE_ATTRIBUTES
-              value: service.name=shop,service.version=$(VERSION)
+              value: driftgate.project=shop,driftgate.version=$(VERSION)
   strategy:
     canary:
       steps:

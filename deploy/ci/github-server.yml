@@ -32,12 +32,15 @@ jobs:
 
       # Install your suite's dependencies here.
 
-      - run: ./run-evals
+      # Adds to any resource attributes that you already set.
+      - run: |
+          export OTEL_RESOURCE_ATTRIBUTES="${OTEL_RESOURCE_ATTRIBUTES:+$OTEL_RESOURCE_ATTRIBUTES,}$RUN_ATTRIBUTES"
+          ./run-evals
         env:
           OTEL_EXPORTER_OTLP_ENDPOINT: ${{ vars.DRIFTGATE_URL }}
           OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
           OTEL_EXPORTER_OTLP_HEADERS: Authorization=Bearer%20${{ secrets.DRIFTGATE_TOKEN }}
-          OTEL_RESOURCE_ATTRIBUTES: driftgate.project=${{ env.PROJECT }},deployment.environment.name=ci,service.version=${{ env.VERSION }}
+          RUN_ATTRIBUTES: driftgate.project=${{ env.PROJECT }},deployment.environment.name=ci,driftgate.version=${{ env.VERSION }}
           OTEL_METRICS_EXPORTER: none
           OTEL_LOGS_EXPORTER: none
 

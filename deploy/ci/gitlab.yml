@@ -40,13 +40,15 @@ drift:pin:
     OTEL_EXPORTER_OTLP_ENDPOINT: $DRIFTGATE_URL
     OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
     OTEL_EXPORTER_OTLP_HEADERS: Authorization=Bearer%20$DRIFTGATE_TOKEN
-    OTEL_RESOURCE_ATTRIBUTES: driftgate.project=$PROJECT,deployment.environment.name=ci,service.version=$VERSION
+    RUN_ATTRIBUTES: driftgate.project=$PROJECT,deployment.environment.name=ci,driftgate.version=$VERSION
     OTEL_METRICS_EXPORTER: none
     OTEL_LOGS_EXPORTER: none
 
 drift-server:
   extends: .driftgate-server
   script:
+    # Adds to any resource attributes that you already set.
+    - &attributes export OTEL_RESOURCE_ATTRIBUTES="${OTEL_RESOURCE_ATTRIBUTES:+$OTEL_RESOURCE_ATTRIBUTES,}$RUN_ATTRIBUTES"
     - ./run-evals
     - driftgate check -p "$PROJECT" --environment ci --service-version "$VERSION" --format junit > driftgate.xml
   artifacts:
@@ -58,5 +60,6 @@ drift-server:pin:
   extends: .driftgate-server
   when: manual
   script:
+    - *attributes
     - ./run-evals
     - driftgate snapshot -p "$PROJECT" --environment ci --service-version "$VERSION"

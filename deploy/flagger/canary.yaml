@@ -1,5 +1,5 @@
 # An example. Flagger tells a hook nothing about the version, so fill in ${VERSION} from the value
-# that sets the pods' service.version: with Helm, Flux's postBuild.substitute, or envsubst.
+# that deployment.yaml gives the pods: with Helm, Flux's postBuild.substitute, or envsubst.
 apiVersion: flagger.app/v1beta1
 kind: Canary
 metadata:

@@ -4,6 +4,7 @@ import argparse
 import time
 from importlib import import_module
 
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
@@ -14,7 +15,8 @@ parser.add_argument("--protocol", default="http")
 arguments = parser.parse_args()
 
 exporters = import_module(f"opentelemetry.exporter.otlp.proto.{arguments.protocol}.trace_exporter")
-provider = TracerProvider()
+# Some libraries put their own version in service.version.
+provider = TracerProvider(resource=Resource.create({"service.version": "0.0.1"}))
 provider.add_span_processor(BatchSpanProcessor(exporters.OTLPSpanExporter()))
 tracer = provider.get_tracer("suite")
 for number in range(arguments.spans):

@@ -83,6 +83,17 @@ def test_the_server_workflow_keeps_parallel_runs_of_one_commit_apart(runner, ser
     assert [next(run).outputs["verdict"] for run in (good, slow)] == ["pass", "drift"]
 
 
+@pytest.mark.parametrize("own", ["", "team=search,"])
+def test_the_server_workflow_adds_to_the_users_resource_attributes(own):
+    Path("run-evals").write_text('#!/bin/sh\necho "$OTEL_RESOURCE_ATTRIBUTES"\n')
+    context = {"github.sha": "f", "github.run_id": "7", "github.run_attempt": "1"}
+    context |= {"vars.DRIFTGATE_URL": "", "secrets.DRIFTGATE_TOKEN": ""}
+    variables = {"OTEL_RESOURCE_ATTRIBUTES": own.rstrip(",")}
+    assert next(workflow_steps("github-server.yml", context, variables)).log == (
+        f"{own}driftgate.project=my-service,deployment.environment.name=ci,driftgate.version=f.7.1\n"
+    )
+
+
 @pytest.mark.parametrize(
     ("inputs", "cause"),
     [
