@@ -1,5 +1,6 @@
 """A window's figures become a baseline, and one baseline replaces another."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -82,3 +83,18 @@ def _metric_change(name: str, old: Baseline, new: Baseline) -> str:
     if after.gated and not before.gated:
         parts.append("now gated")
     return ", ".join(parts)
+
+
+def with_todays_names(baseline: Baseline) -> Baseline:
+    """Drops the rows of a version 1 baseline whose spans are now read under other names.
+
+    Its totals still gate, and the operations' new names are listed as new.
+    """
+    if baseline.version > 1:
+        return baseline
+    rows = [row for row in baseline.breakdown if row.dimension == "model" or _is_current(row.name)]
+    return replace(baseline, breakdown=rows)
+
+
+def _is_current(name: str) -> bool:
+    return not re.fullmatch(r"(HTTP )?[A-Z]{3,7}", name)

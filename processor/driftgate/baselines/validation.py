@@ -14,7 +14,7 @@ from driftgate.documents.source import is_usable_name, normalise_source
 from driftgate.errors import DriftgateError, MalformedError
 from driftgate.gate.metrics import METRICS, Rate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FIRST_YEAR = 1970
 _MOST_SAMPLES = 2**63
 
@@ -44,7 +44,7 @@ def validate_baseline(baseline: Baseline) -> None:
 def require_known_version(version: int) -> None:
     if version > FORMAT_VERSION:
         raise MalformedError(
-            f"The baseline has format version {version}, and this driftgate reads version "
+            f"The baseline has format version {version}, and this driftgate reads up to version "
             f"{FORMAT_VERSION}. Upgrade driftgate, or pin the baseline again."
         )
 
@@ -60,6 +60,9 @@ def _faults(baseline: Baseline) -> Iterator[str]:
                 yield f"breakdown[{index}].ladders[{measure!r}] must be amounts in rising order"
         if row.usage and not _are_amounts(_dollars(row.usage)):
             yield f"the cost and rates of breakdown[{index}] must be finite and not negative"
+    quietest = baseline.history.quietest
+    if len(quietest) not in (0, 24) or not _are_amounts([each or 0 for each in quietest]):
+        yield "history.quietest must be empty, or 24 rates that are finite and not negative"
     for name, case in baseline.cases.items():
         if not math.isfinite(case.get("score") or 0):
             yield f"the score of cases[{name!r}] must be finite"

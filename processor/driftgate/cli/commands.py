@@ -127,6 +127,7 @@ def check(
             baseline=read_baseline(baseline) if baseline else None,
             min_samples=min_samples,
             tolerances=tolerance or [],
+            pin_flags=[*flags.file_words(baseline, cases), *source.words()],
         )
         selection = window.select(project)
         needs_no_spans = options.baseline and (only == "cases" or not options.baseline.metrics)

@@ -1,6 +1,7 @@
 """Defines the flags that commands share, and opens the server or store that they name."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -40,7 +41,10 @@ Only = Annotated[
 ]
 Tolerances = Annotated[
     list[str] | None,
-    Option(metavar="METRIC=25%", help="Override one tolerance. May be repeated."),
+    Option(
+        metavar="METRIC=25%",
+        help="Override a tolerance. Also OPERATION:METRIC=25% and OPERATION=ignore. Repeatable.",
+    ),
 ]
 MinSamples = Annotated[
     int | None, Option(metavar="N", help="The fewest samples that a metric needs.")
@@ -76,6 +80,12 @@ class WindowFlags:
 
     def select(self, project: str | None) -> Selection:
         return Selection(project=project, **vars(self))
+
+
+def file_words(baseline: Path | None, cases: Path | None) -> list[str]:
+    """The flags that would pin to the files that a check read."""
+    files = {"-o": baseline, "--cases": cases}
+    return [word for flag, file in files.items() if file for word in (flag, str(file))]
 
 
 def _variable_name(flag: str) -> str:
@@ -140,6 +150,15 @@ class SourceFlags:
         else:
             with self._client(url) as client:
                 yield client.load
+
+    def words(self) -> list[str]:
+        """These flags as they were typed, for advice. Any that holds a secret is left out."""
+        given = {name: value for name, value in vars(self).items() if value and name != "token"}
+        if self.url:
+            given["url"] = re.sub(r"(?<=://).*@", "", self.url)
+        if re.search(r"://[^/]*:.*@|password", self.store or "", re.IGNORECASE):
+            given["store"] = "STORE"
+        return [w for name, value in given.items() for w in (f"--{name.replace('_', '-')}", value)]
 
     def _client(self, url: str | None) -> "Client":
         if self.config:

@@ -67,13 +67,20 @@ def run(
     from driftgate.cli.trial import Trial
 
     trial = Trial(command, cases, settings_from(config), quiet=form != "text")
-    selection = window.select(project)
+    # Every span is this run's, whatever its version, and none may go unpinned or unjudged.
+    selection = replace(window.select(project), service_version=window.service_version or "all")
     if output:
         options = SnapshotOptions(min_samples=min_samples, force=force, record=False)
         _pin(trial, selection, options, output, form)
         return 0
     assert baseline
-    asked = CheckOptions(only=only, min_samples=min_samples, tolerances=tolerance or [])
+    asked = CheckOptions(
+        only=only,
+        min_samples=min_samples,
+        tolerances=tolerance or [],
+        pin_flags=[*flags.file_words(baseline, cases), *(["--config", config] if config else [])],
+        run_command=command,
+    )
     try:
         result = _check(trial, selection, asked, baseline)
     except (NoBaselineError, SourceMismatchError) as refusal:
@@ -92,9 +99,7 @@ def _check(trial: "Trial", selection: Selection, options: CheckOptions, file: Pa
         raise SourceMismatchError(
             f"{file} is of {describe_source(baseline.source)}, and a run's source is local. {repin}"
         )
-    options = replace(options, baseline=baseline, under_run=True)
-    # Every span is this run's, so a pin reads them all, and none may go unjudged.
-    selection = replace(selection, service_version=selection.service_version or "all")
+    options = replace(options, baseline=baseline)
     with trial.store() as operations:
         # A rehearsal on the empty store, so that a mistake does not cost a run of the command.
         rehearsal = operations.check(selection, options)

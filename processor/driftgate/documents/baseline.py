@@ -5,20 +5,33 @@ from datetime import datetime
 from typing import Literal
 
 from driftgate.documents.cases import Case
-from driftgate.documents.figures import Figure, Row, Sketch, Source, Window
+from driftgate.documents.figures import Count, Figure, Row, Sketch, Source, Window
 
 Action = Literal["snapshot", "import", "rebind", "restore", "delete"]
 
 
 @dataclass(frozen=True, kw_only=True)
+class History:
+    """How the scope behaved before the pin, which tells a change from its usual ups and downs."""
+
+    quietest: list[float | None] = field(default_factory=list)
+    """For each hour of the day in UTC, the fewest requests a minute. Null if it was never seen."""
+    stretch_minutes: Count = 0
+    """How long a stretch must be for that rate to hold in it."""
+    absences: dict[str, Count] = field(default_factory=dict)
+    """For each operation that comes and goes, how many seconds it may stay away."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Baseline:
-    version: Literal[1]
+    version: Literal[1, 2]
     at: datetime
     source: Source
     window: Window
     metrics: dict[str, Figure]
     breakdown: list[Row] = field(default_factory=list)
     cases: dict[str, Case] = field(default_factory=dict)
+    history: History = field(default_factory=History)
     sketches: dict[str, Sketch] = field(default_factory=dict)
 
 

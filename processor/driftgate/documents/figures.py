@@ -90,6 +90,8 @@ class Figure:
     """How many spans could have reported it."""
     reported: Count | None = None
     """How many of those did, where samples are something else: cost is reported by calls."""
+    unpriced: Count | None = None
+    """Of a cost: how many calls it leaves out, because their model has no price."""
     effective: float | None = None
     """What they are worth as independent samples, if weights differ or calls share requests."""
     deviation: float | None = None

@@ -48,8 +48,10 @@ class CheckOptions:
     """How many times the caller may take a verdict from this window as it grows."""
     waited: int = 0
     """Seconds since the first look. A relative window starts where it did then."""
-    under_run: bool | None = None
-    """True when `driftgate run` asks, so that advice names that command."""
+    pin_flags: list[str] | None = None
+    """What this caller would add to `driftgate snapshot`, for advice: its file and its address."""
+    run_command: list[str] | None = None
+    """The command that `driftgate run` wraps, if that is the caller."""
 
 
 class Operations(Protocol):

@@ -73,6 +73,14 @@ class RowFinding(Finding):
 
 
 @dataclass(frozen=True, kw_only=True)
+class NewRow:
+    dimension: Dimension
+    name: str
+    count: int
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
 class CheckResult:
     verdict: Verdict
     exit_code: int
@@ -89,6 +97,12 @@ class CheckResult:
     """The half of the baseline that was checked, if not both."""
     against_version: str | None = None
     """The control, which then stands for the baseline in every other field."""
+    new: list[NewRow] = field(default_factory=list)
+    """The operations, models and tools that the baseline does not have, the busiest first."""
+    doubts: list[str] = field(default_factory=list)
+    """Why it is not a pass whatever the findings say, such as silence or rejected spans."""
+    accept_command: str | None = None
+    """Of a drift from a baseline: the command that pins what was judged."""
     not_gated: dict[str, str] = field(default_factory=dict)
     """Pinned metrics that were left out, each with the reason."""
     notes: list[str] = field(default_factory=list)

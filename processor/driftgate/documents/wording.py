@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.documents.figures import UNSET
 
 _MOST_NAMES = 20
+_UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE}
 
 
 def amount(value: float, unit: str) -> str:
@@ -44,6 +46,14 @@ def by_reason(reasons: Iterable[tuple[str, str | None]]) -> list[str]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(length: int) -> str:
+    """A length of time in its largest whole unit, such as `3 hours`."""
+    name, size = next(
+        ((n, size) for n, size in _UNITS.items() if length >= size), ("second", SECOND)
+    )
+    return counted(length // size, name)
 
 
 def moment(when: datetime) -> str:

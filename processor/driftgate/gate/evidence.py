@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from driftgate.documents.figures import Figure, Row, Sketch
 from driftgate.gate.metrics import Metric, Quantile
@@ -30,6 +34,11 @@ class Evidence:
 
     def rank(self, index: int) -> float:
         return min(max(self.shares[index] * self.count + 0.5, 1), self.count)
+
+    def masses(self) -> NDArray[Any]:
+        """The share of all samples that each value stands for: those that are nearest to it."""
+        shares = np.asarray(self.shares)
+        return np.diff(np.concatenate(([0], (shares[1:] + shares[:-1]) / 2, [1])))
 
     def grown(self, factor: float) -> "Evidence":
         """The same, had there been `factor` times the samples."""

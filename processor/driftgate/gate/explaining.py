@@ -1,23 +1,21 @@
-"""Why a metric drifted: the rows that carry it, their mix, a changed unit, or the parts of cost."""
+"""Why a metric drifted: the rows that carry it, a changed unit, or the parts of cost."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, ADDS_TO_TOTALS, Figure, Figures, Rates, Row, Usage
 from driftgate.documents.reasons import Reason, because
 from driftgate.documents.result import Finding, RowFinding
-from driftgate.gate.evidence import of_row
-from driftgate.gate.metrics import Metric, Quantile
+from driftgate.gate.metrics import Metric
 from driftgate.gate.policy import Rule
 
 _UNIT_FACTORS = (1e3, 1e6, 1e9)
 _UNIT_SLACK = 2
-_LEAST_MIX_MOVE = 0.01
-_LEAST_STILL_SEEN = 0.9
 _LEAST_NEW_SHARE = 0.02
+_PER_CALL, _PER_REQUEST = "cost_per_call_usd", "cost_per_request_usd"
+_LEAST_FACTOR = 0.005
+_LEAST_SHARE_MOVE = 0.02
 
 
 def explain(
@@ -40,8 +38,6 @@ def explain(
         lines.append(because("moved_with", rows=[*map(_row_move, others)]))
     if newcomers := _newcomers(rule.metric, finding, baseline.breakdown, figures.breakdown):
         lines.append(because("newcomers", rows=newcomers))
-    if not carriers:
-        lines += _mix(rule, finding, baseline.breakdown, figures.breakdown)
     return lines
 
 
@@ -76,28 +72,6 @@ def _newcomers(
     ]
 
 
-def _mix(
-    rule: Rule, finding: Finding, pinned: Sequence[Row], current: Sequence[Row]
-) -> Iterator[Reason]:
-    """Whether the window's rows, in the pinned proportions, would be within tolerance."""
-    metric = rule.metric
-    if not isinstance(metric.statistic, Quantile):
-        return
-    before, after = _shares(metric, pinned), _shares(metric, current)
-    still_seen = [row for row in current if row.name in before and _is_part(metric, row)]
-    if sum(before[row.name] for row in still_seen) < _LEAST_STILL_SEEN:
-        return
-    points = sorted(p for row in still_seen for p in _weighted(metric, row, before[row.name]))
-    if not points:
-        return
-    ends = list(accumulate(weight for _, weight in points))
-    at_pinned_mix = points[bisect_left(ends, metric.statistic.rank * ends[-1])][0]
-    grown = max(after, key=lambda name: after[name] - before.get(name, 0))
-    was, now = before.get(grown, 0), after[grown]
-    if now - was >= _LEAST_MIX_MOVE and rule.allows(finding.baseline or 0, at_pinned_mix):
-        yield because("only_mix", kind=still_seen[0].dimension, name=grown, shares=(was, now))
-
-
 def _is_part(metric: Metric, row: Row) -> bool:
     return ADDS_TO_TOTALS[row.dimension] and row.metrics.get(metric.name, ABSENT).samples > 0
 
@@ -106,19 +80,6 @@ def _shares(metric: Metric, rows: Sequence[Row]) -> dict[str, float]:
     counts = {row.name: row.metrics[metric.name].samples for row in rows if _is_part(metric, row)}
     total = sum(counts.values())
     return {name: count / total for name, count in counts.items()}
-
-
-def _weighted(metric: Metric, row: Row, weight: float) -> Iterator[tuple[float, float]]:
-    """Each kept sample stands for those that are nearer to it than to another."""
-    evidence = of_row(metric, row.metrics[metric.name], row)
-    edges = [0, *((a + b) / 2 for a, b in pairwise(evidence.shares)), 1]
-    for value, (start, end) in zip(evidence.values, pairwise(edges), strict=False):
-        yield value, weight * (end - start)
-
-
-_PER_CALL, _PER_REQUEST = "cost_per_call_usd", "cost_per_request_usd"
-_LEAST_FACTOR = 0.005
-_LEAST_SHARE_MOVE = 0.02
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ _BEYOND_CHANCE = NormalDist().inv_cdf(0.99)
 _GROWTH = [1.2**step for step in range(1, 27)]
 """The multiples of a window's samples that are tried, up to about a hundred."""
 _LIKELY = 0.05
+_LEAST_UNPRICED_RISE = 0.005
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,19 @@ def judge_metric(
     return Judged(finding, ruling.reason, ruling.advice)
 
 
+def with_unpriced(judged: Judged, pinned: Figure, current: Figure, models: list[str]) -> Judged:
+    """A cost is unmeasured if a growing share of the calls has no price, and so is left out."""
+    counts = [each.unpriced or 0 for each in (pinned, current)]
+    calls = [max(each.eligible or 0, each.unpriced or 1) for each in (pinned, current)]
+    before, after = counts[0] / calls[0], counts[1] / calls[1]
+    pooled = sum(counts) / sum(calls)
+    chance = _BEYOND_CHANCE * math.sqrt(pooled * (1 - pooled) * (1 / calls[0] + 1 / calls[1]))
+    if pinned.value is None or after - before <= max(chance, _LEAST_UNPRICED_RISE):
+        return judged
+    finding = replace(judged.finding, status="unmeasured", samples_needed=None)
+    return Judged(finding, because("unpriced_grew", shares=(before, after), models=models))
+
+
 def unknown_metric(name: str, pinned: Figure) -> Judged:
     finding = Finding(
         metric=name,
@@ -105,6 +119,9 @@ def _obstacle(pinned: Figure, current: Figure, policy: Policy) -> _Ruling | None
         reason = because("stated", why=current.reason) if current.reason else because("unreported")
         return _Ruling("unmeasured", reason, None, needed if is_early else None)
     if fall := _coverage_fall(pinned, current):
+        # The calls that have a price can be dearer, whatever the others cost.
+        if current.unpriced and current.value > 2 * pinned.value and current.samples >= needed:
+            return None
         return _Ruling("unmeasured", fall)
     if (more := needed - current.samples) > 0:
         reason = because("thin_window", samples=current.samples, more=more)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from driftgate.documents.baseline import Baseline
-from driftgate.documents.figures import Figure, Figures
+from driftgate.documents.figures import ABSENT, Figure, Figures
 from driftgate.documents.wording import counted
 from driftgate.gate.evidence import of_window
 from driftgate.gate.intervals import METRICS_RISK, risk_of_each, smallest_detectable
@@ -20,18 +20,26 @@ def mark_gated(figures: Figures, policy: Policy) -> Figures:
             for name, figure in metrics.items()
         }
         gated = {name for name, reason in reasons.items() if reason is None}
+        has_unpriced = any(each.unpriced for each in metrics.values())
         for name in gated:
             rule = policy.rules[name]
-            if not rule.named and (better := sorted(gated.intersection(rule.metric.stands_in_for))):
+            # Tokens stand in for the cost of the calls that have no price.
+            is_needed = rule.named or (rule.metric.unit == "tokens" and has_unpriced)
+            if not is_needed and (better := sorted(gated.intersection(rule.metric.stands_in_for))):
                 reasons[name] = f"{better[0]} is gated instead"
         return {
             name: replace(figure, gated=reasons[name] is None, reason=reasons[name])
             for name, figure in metrics.items()
         }
 
+    unreported = {
+        name: replace(ABSENT, reason="no span reports it", definition=rule.metric.definition)
+        for name, rule in policy.rules.items()
+        if rule.metric.definition and name not in figures.metrics and figures.metrics
+    }
     return replace(
         figures,
-        metrics=_with_detectable(mark(figures.metrics), figures, policy),
+        metrics=_with_detectable(mark(figures.metrics | unreported), figures, policy),
         breakdown=[replace(row, metrics=mark(row.metrics)) for row in figures.breakdown],
     )
 
@@ -61,7 +69,7 @@ def why_incomparable(figure: Figure, policy: Policy) -> str | None:
 
 def baseline_of(marked: Figures, at: datetime) -> Baseline:
     return Baseline(
-        version=1,
+        version=2,
         at=at,
         source=marked.source,
         window=marked.window,

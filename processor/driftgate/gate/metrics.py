@@ -50,6 +50,11 @@ class Metric:
     """Of a user-defined metric."""
 
     @property
+    def by_operation(self) -> bool:
+        """Whether it measures requests, each of which belongs to one operation."""
+        return self.measure in ("latency", "response_speed", "failed", "client_failed")
+
+    @property
     def worse(self) -> Worse:
         return self.definition.worse if self.definition else "higher"
 

@@ -3,10 +3,10 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from types import MappingProxyType
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -19,6 +19,7 @@ DEFAULT_MIN_SAMPLES = 20
 AMPLE_SAMPLES = 200
 """A window this large is judged however much larger the pinned one was."""
 
+_IGNORED = {name: "off" for name, metric in METRICS.items() if metric.by_operation}
 _NONE: Mapping[str, Any] = MappingProxyType({})
 _AMOUNT = re.compile(r"(\d{1,12}(?:\.\d+)?|\.\d+)\s*(%|[a-z]*)")
 _ABSOLUTE_SUFFIXES: dict[Unit, dict[str, float]] = {
@@ -61,6 +62,17 @@ class Policy:
     """Off is the plain rule: beyond tolerance is drift, even where it could be noise."""
     looks: int = 1
     """How many checks the caller will make of a growing window. They share the risk of one."""
+    operations: dict[str, dict[str, Rule]] = field(default_factory=dict)
+    """The rules that single operations have of their own, by name and then by metric."""
+
+    @property
+    def ignored(self) -> set[str]:
+        """The operations for which every metric is off."""
+        return {
+            name
+            for name, own in self.operations.items()
+            if len(own) == len(_IGNORED) and all(rule.off for rule in own.values())
+        }
 
     def samples_needed(self, pinned_samples: int) -> int:
         """How many samples a window must have before it is judged."""
@@ -76,13 +88,18 @@ def _as_text(setting: object) -> str:
     return str(setting)
 
 
+_Setting = Annotated[str, BeforeValidator(_as_text)]
+
+
 class ProjectPolicyConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     min_samples: Annotated[int, Field(ge=1, strict=True)] | None = None
     confidence: bool | None = None
-    tolerances: dict[str, Annotated[str, BeforeValidator(_as_text)]] = {}
+    tolerances: dict[str, _Setting] = {}
     """By metric, as `--tolerance` takes them."""
+    operations: dict[str, Literal["ignore"] | dict[str, _Setting]] = {}
+    """By name: `ignore`, or tolerances that apply to that operation alone."""
 
 
 class PolicyConfig(ProjectPolicyConfig):
@@ -107,18 +124,47 @@ def resolve_policy(
     metrics = [*METRICS.values(), *(user_defined(*each) for each in configured.items())]
     rules = {metric.name: Rule(metric, metric.tolerance) for metric in metrics}
     min_samples, confidence = DEFAULT_MIN_SAMPLES, True
+    own: list[tuple[str, str, str]] = []
     for layer in (config, config.projects.get(project, ProjectPolicyConfig())):
         min_samples = layer.min_samples or min_samples
         confidence = confidence if layer.confidence is None else layer.confidence
         for name, setting in layer.tolerances.items():
             _amend(rules, name, setting, by_flag=False)
+        for operation, settings in layer.operations.items():
+            written = _IGNORED if settings == "ignore" else settings
+            own += ((operation, name, setting) for name, setting in written.items())
     for name, figure in figures.items():
         if figure.definition:
             _adopt(rules, user_defined(name, figure.definition))
     for name, setting in _split_flags(tolerance_flags).items():
-        _amend(rules, name, setting, by_flag=True)
+        operation, _, metric = name.rpartition(":")
+        if setting.strip().lower() == "ignore":
+            own += ((name, *each) for each in _IGNORED.items())
+        elif operation:
+            own.append((operation.strip(), metric.strip(), setting))
+        else:
+            _amend(rules, name, setting, by_flag=True)
     is_final = min_samples_flag is not None
-    return Policy(rules, min_samples_flag or min_samples, is_final, confidence, looks)
+    operations = _operation_rules(rules, own)
+    return Policy(rules, min_samples_flag or min_samples, is_final, confidence, looks, operations)
+
+
+def _operation_rules(
+    rules: Mapping[str, Rule], settings: Sequence[tuple[str, str, str]]
+) -> dict[str, dict[str, Rule]]:
+    """Applies each (operation, metric, setting) in turn, starting from the project's rule."""
+    operations: dict[str, dict[str, Rule]] = {}
+    for operation, name, setting in settings:
+        own = operations.setdefault(operation, {})
+        amended = {**rules, **own}
+        _amend(amended, name, setting, by_flag=False)
+        if name not in _IGNORED:
+            raise DriftgateError(
+                f"{name} is not measured for each operation, so {operation!r} cannot have its own "
+                f"tolerance for it. These are: {', '.join(_IGNORED)}."
+            )
+        own[name] = amended[name]
+    return operations
 
 
 def _adopt(rules: dict[str, Rule], metric: Metric) -> None:
@@ -133,7 +179,7 @@ def _adopt(rules: dict[str, Rule], metric: Metric) -> None:
 def _split_flags(flags: Sequence[str]) -> dict[str, str]:
     settings: dict[str, str] = {}
     for flag in flags:
-        name, equals, setting = flag.partition("=")
+        name, equals, setting = flag.rpartition("=")
         name = name.strip()
         if not equals:
             raise DriftgateError(f"--tolerance takes METRIC=25%, not {flag!r}.")

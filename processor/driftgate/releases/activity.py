@@ -1,5 +1,6 @@
 """The first step of a check: which versions sent spans when, and which spans were rejected."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +8,10 @@ from functools import cached_property
 from driftgate.clock import DAY, HOUR, MINUTE, TimeRange, next_second
 from driftgate.documents.figures import OVERFLOW, Scope
 from driftgate.documents.reasons import Reason, because
+from driftgate.releases.runs import FEWEST_TO_RETURN, Release, find_releases
 from driftgate.series.buckets import Bucket
 from driftgate.series.reading import Reader, Slot, joined
-from driftgate.store.rejections import Rejection
+from driftgate.store.rejections import Rejection, by_reason
 
 _DETAIL = ((HOUR, MINUTE), (6 * HOUR, 10 * MINUTE), (2 * DAY, HOUR))
 """Up to each age, how long a slot may be. That is how short a pause can be and still show."""
@@ -26,6 +28,31 @@ class Activity:
     """The history of the project's other environments."""
     rejections: list[Rejection]
     """The project's. For a scope that has no spans, those past the limit on projects too."""
+    store_trouble: bool = False
+    """Whether the store is refusing writes, so that spans may be waiting outside."""
+
+    def releases(
+        self, *, fewest: int = FEWEST_TO_RETURN, needs_other: bool = True
+    ) -> list[Release]:
+        """Every release, including those whose spans were all rejected."""
+        found = find_releases(self.slots, fewest=fewest, needs_other=needs_other)
+        unseen: dict[str, list[Rejection]] = defaultdict(list)
+        for each in self.own_rejections:
+            if each.version is not None and each.version not in self.ever:
+                unseen[each.version].append(each)
+        return found + [
+            Release(version, min(e.first_at for e in own), [], max(e.last_at for e in own))
+            for version, own in unseen.items()
+        ]
+
+    def rejected(self, window: TimeRange, version: str | None = None) -> dict[str, int]:
+        """How many spans were rejected during the window, by reason."""
+        return by_reason(
+            each
+            for each in self.own_rejections
+            if each.last_at >= window.start and each.first_at < window.end
+            if version in (None, each.version)
+        )
 
     @cached_property
     def ever(self) -> dict[str, Slot]:
@@ -42,7 +69,7 @@ class Activity:
         """An instant after every span, even one from a replica whose clock runs ahead."""
         return next_second(max([now, *(each.last for each in self.ever.values())]))
 
-    @property
+    @cached_property
     def own_rejections(self) -> list[Rejection]:
         return [e for e in self.rejections if Scope(e.project, e.environment) == self.scope]
 
@@ -62,6 +89,8 @@ class Activity:
     def why_empty(self, window: TimeRange, version: str | None) -> Reason:
         """Whatever helps a user to see why the window has no spans."""
         clues = [because("no_spans_of", version=version) if version else because("no_spans")]
+        if version and (rejected := self.rejected(window, version)):
+            clues.append(because("all_rejected", reasons=list(rejected)))
         clues += self.losses(window)
         if self.slots:
             clues.append(because("latest_span", at=max(each.last for each in self.slots)))
@@ -77,7 +106,7 @@ class Activity:
 _NAME_LIMITS = ("environments", "projects")
 
 
-def read_activity(reader: Reader, scope: Scope, now: int) -> Activity:
+def read_activity(reader: Reader, scope: Scope, now: int, store_trouble: bool = False) -> Activity:
     versions = [each for each in reader.senders(scope.project) if each.scope == scope]
 
     def may_hide_a_pause(bucket: Bucket) -> bool:
@@ -97,7 +126,7 @@ def read_activity(reader: Reader, scope: Scope, now: int) -> Activity:
     for slot in reader.slots(scope.project, may_hide_a_pause):
         (own if slot.stream.environment == scope.environment else elsewhere).append(slot)
     rejections = reader.rejections(scope.project) + ([] if own else reader.rejections(OVERFLOW))
-    return Activity(scope, own, elsewhere, rejections)
+    return Activity(scope, own, elsewhere, rejections, store_trouble)
 
 
 def past_limit(rejections: Iterable[Rejection], limit: str, since: int = 0) -> Reason | None:

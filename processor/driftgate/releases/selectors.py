@@ -1,5 +1,6 @@
 """Validates the selectors that a user typed, and turns those about time into a window."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 
 from driftgate.clock import (
@@ -80,6 +81,11 @@ def has_time_flag(selection: Selection) -> bool:
 
 def named_version(selection: Selection) -> str | None:
     return None if selection.service_version == ALL_VERSIONS else selection.service_version
+
+
+def selected_versions(sending: Iterable[str], selection: Selection) -> list[str]:
+    """The version that is named, or else all those that are sending."""
+    return [version] if (version := named_version(selection)) else sorted(sending)
 
 
 def resolve_window(

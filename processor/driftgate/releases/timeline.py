@@ -15,12 +15,11 @@ from driftgate.clock import (
     to_datetime,
     to_instant,
 )
-from driftgate.documents.figures import ALL_VERSIONS, Figure, Figures, Source, Window
+from driftgate.documents.figures import Figure, Figures, Source, Window
 from driftgate.documents.requests import Selection
 from driftgate.documents.result import CheckResult
 from driftgate.releases.activity import read_activity
-from driftgate.releases.choose import choose_versions
-from driftgate.releases.selectors import resolve_window
+from driftgate.releases.selectors import resolve_window, selected_versions
 from driftgate.series.reading import Reader
 from driftgate.store.rejections import by_reason
 
@@ -71,8 +70,8 @@ def make_timeline(
     shown = _with_lead_in(asked, selection, result)
     activity = list(history.during(shown).values())
     judged, control = result.window, result.baseline_window if result.against_version else None
-    versions = (judged.service_versions if judged else []) or choose_versions(
-        history, asked, selection.service_version or (None if judged else ALL_VERSIONS)
+    versions = (judged.service_versions if judged else []) or selected_versions(
+        history.during(asked), selection
     )
     first = max(shown.start, min((each.first for each in activity), default=shown.end))
     end = max((next_second(each.last) for each in activity), default=first)

@@ -1,7 +1,8 @@
 """A check's result as text: the evidence first, and the verdict on the last line."""
 
-from driftgate.documents.result import CheckResult, Finding, RowFinding
-from driftgate.documents.wording import by_reason, change
+from driftgate.documents.result import CheckResult, Finding, NewRow, RowFinding
+from driftgate.documents.wording import by_reason, change, counted
+from driftgate.gate.metrics import METRICS
 from driftgate.report import parts
 from driftgate.report.parts import print_cases
 from driftgate.report.terminal import Cell, Terminal
@@ -11,6 +12,7 @@ _NUMERIC = range(1, 6)
 _STYLES = {"pass": "green", "ok": "green", "drift": "bold red", "error": "bold red"}
 _UNDECIDED = "yellow"
 _MOST_MOVERS = 6
+_OF_A_NEW_ROW = ("latency_p50_ms", "llm_latency_p50_ms", "cost_per_call_usd", "error_rate")
 
 
 def print_check(terminal: Terminal, result: CheckResult) -> None:
@@ -39,11 +41,20 @@ def print_evidence(terminal: Terminal, result: CheckResult) -> None:
     rows_apart = _unlike_totals(result)
     _print_movers(terminal, rows_apart, headings)
     _print_explanations(terminal, result.findings)
+    parts.section(terminal, "New", map(new_row_line, result.new[: parts.MOST_ROWS]))
+    parts.hidden_rows(terminal, len(result.new) - parts.MOST_ROWS)
+    parts.section(terminal, "No pass is possible", result.doubts)
     parts.section(terminal, "Why", _reasons(result))
     _print_undecided(terminal, rows_apart)
     print_cases(terminal, result.cases)
     parts.section(terminal, "Not gated", by_reason(result.not_gated.items()))
     parts.section(terminal, "Notes", result.notes)
+
+
+def new_row_line(row: NewRow) -> str:
+    shown = [name for name in _OF_A_NEW_ROW if row.metrics.get(name)]
+    figures = (f"{name} {parts.value(row.metrics[name], METRICS[name].unit)}" for name in shown)
+    return ", ".join([f"{row.dimension} {row.name}: {counted(row.count, 'sample')}", *figures])
 
 
 def _unlike_totals(result: CheckResult) -> list[RowFinding]:

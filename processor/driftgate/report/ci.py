@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from driftgate.documents.result import CheckResult, Finding
 from driftgate.documents.wording import counted
-from driftgate.report.check import finding_cells, verdict_title
+from driftgate.report.check import finding_cells, new_row_line, verdict_title
 from driftgate.report.escaping import clipped
 
 State = Literal["passed", "failure", "error", "skipped"]
@@ -45,7 +45,8 @@ class ReportEntry:
 def _entries(result: CheckResult) -> Iterator[ReportEntry]:
     """List the verdict and then each finding. Even a check that compared nothing has a verdict."""
     message = f"{verdict_title(result)}: {result.summary}"
-    details = [*result.notes, *filter(None, [result.page_url])]
+    new = (f"New {new_row_line(row)}" for row in result.new[:MOST_ANNOTATIONS])
+    details = [*result.doubts, *new, *result.notes, *filter(None, [result.page_url])]
     yield ReportEntry("verdict", _state(result.verdict), message, details)
     for finding in result.findings:
         yield _of_finding(f"metric {finding.metric}", finding)

@@ -1,7 +1,9 @@
 """Escapes users' text, so that a terminal or a CI runner cannot read it as a command."""
 
 import json
+import os
 import re
+import shlex
 
 # CI runners obey `::error::` at the start of a line, and `##[error]` anywhere in one.
 _LEADING_COMMAND = re.compile(r"^(\s*):(?=:)", re.MULTILINE)
@@ -35,3 +37,18 @@ def clipped(text: str, longest: int = 2_000) -> str:
     """Make text printable, and shorten it to at most `longest` characters."""
     shown = printable(text[: longest + 1])
     return shown if len(shown) <= longest else f"{shown[: longest - 3]}..."
+
+
+def command(*words: str) -> str:
+    """A driftgate command that is safe to paste into a shell, and to set between backticks."""
+    return " ".join(("driftgate", *map(quoted, words)))
+
+
+def quoted(word: str) -> str:
+    """A name with invisible characters is spelt out, so that pasting it is safe and exact."""
+    if printable(word) == word and "`" not in word:
+        return shlex.quote(word)
+    spelt = (
+        chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in os.fsencode(word)
+    )
+    return f"$'{''.join(spelt)}'"

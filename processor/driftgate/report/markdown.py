@@ -16,7 +16,7 @@ MOST_BYTES = 60_000
 _CUT = "\nThe rest did not fit; `--format json` has it all.\n"
 _IN_A_LINK = ":/?&=%+[]"
 _MARKS = {"pass": "✅", "drift": "❌"}
-_WORD = re.compile(r"`(driftgate [\w -]+)`([.,;]?)(?!\S)|\S+")
+_WORD = re.compile(r"`(driftgate [^`]+)`([.,;]?)(?!\S)|\S+")
 # Matches words that need no escaping: harmless characters, a dollar amount, or a time.
 _PLAIN = re.compile(
     r"""(?!.*www\.)

@@ -8,20 +8,23 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from driftgate.cases.comparing import JudgedCases, passing
+from driftgate.clock import to_datetime
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.cases import CaseComparison
 from driftgate.documents.figures import ALL_VERSIONS, UNSET, Source
 from driftgate.documents.requests import CheckOptions, Selection
-from driftgate.documents.result import VERDICTS, CheckResult, Part, RowFinding, Verdict
-from driftgate.documents.wording import counted
+from driftgate.documents.result import VERDICTS, CheckResult, NewRow, Part, RowFinding, Verdict
+from driftgate.documents.wording import counted, moment
+from driftgate.gate.explaining import unit_factor
 from driftgate.gate.judge import Judgement
+from driftgate.report.escaping import command
 from driftgate.report.sentences import OF_BASELINE, Terms, say
 from driftgate.report.summary import LONGEST, in_words, summarise
 
 _WORST_FIRST: list[Verdict] = ["drift", "inconclusive", "pass"]
 
 
-class _Told(NamedTuple):
+class _PartResult(NamedTuple):
     """The verdict on the metrics or on the cases."""
 
     verdict: Verdict
@@ -40,17 +43,65 @@ def describe(judgement: Judgement, terms: Terms = OF_BASELINE) -> CheckResult:
         baseline_window=judgement.baseline_window,
         findings=[in_words(each, terms) for each in judgement.totals],
         breakdown=[row for row in rows if isinstance(row, RowFinding)],
+        new=[
+            NewRow(
+                dimension=row.dimension,
+                name=row.name,
+                count=row.count,
+                metrics={name: f.value for name, f in row.metrics.items() if f.value is not None},
+            )
+            for row in judgement.new_rows
+        ],
+        doubts=[say(each, terms) for each in judgement.doubts],
         not_gated={name: say(why, terms) for name, why in judgement.not_gated.items()},
         notes=[*judgement.figures.notes, *(say(each, terms) for each in judgement.notes)],
         more_data_could_help=judgement.more_data_could_help,
     )
 
 
-def nothing_compared(why: str) -> CheckResult:
+def accept_command(
+    selection: Selection, options: CheckOptions, judgement: Judgement, began: int | None
+) -> str | None:
+    """The command that pins exactly what drifted. `began` is when, if partway through."""
+    if judgement.verdict != "drift":
+        return None
+    source, window = judgement.figures.source, judgement.figures.window
+    words = ["-p", source.project]
+    if source.environment or selection.environment:
+        words += ["--environment", source.environment or UNSET]
+    last = options.pin_flags or (["-o", "FILE"] if options.baseline else [])
+    if options.run_command:
+        return command("run", *words, *last, "--", *options.run_command)
+    if (versions := window.service_versions) != [UNSET]:
+        words += ["--service-version", versions[0] if len(versions) == 1 else ALL_VERSIONS]
+    start = to_datetime(began) if began else window.start
+    words += ["--since", moment(start)] if start else ["--period", "all"]
+    words += ["--until", moment(window.end)] if selection.until else []
+    return command("snapshot", *words, *last)
+
+
+def with_advice(result: CheckResult, terms: Terms) -> CheckResult:
+    """Ends a drift's summary with what to do. It comes last, so that a command is never cut."""
+    sentence = advice(result, terms)
+    return replace(result, summary=f"{result.summary} {sentence}") if sentence else result
+
+
+def advice(result: CheckResult, terms: Terms) -> str | None:
+    drifted = [each for each in result.decisive if each.status == "drift"]
+    if not drifted:
+        return None
+    sentence = terms.better if all(each.improved for each in drifted) else terms.worse
+    if any(map(unit_factor, drifted)):
+        sentence = terms.other_unit
+    return sentence.format(accept=result.accept_command)
+
+
+def nothing_compared(why: str, source: Source | None = None) -> CheckResult:
     return CheckResult(
         verdict="inconclusive",
         exit_code=VERDICTS.index("inconclusive"),
         summary=f"Nothing was compared. {why}",
+        source=source,
         more_data_could_help=True,
     )
 
@@ -72,17 +123,17 @@ def with_cases(
         if not baseline.cases:
             notes.append("The baseline has no cases; pin them with `driftgate snapshot --cases`.")
 
-    parts: list[_Told] = []
+    parts: list[_PartResult] = []
     if only != "metrics" and (count := passing(baseline.cases)):
         parts.append(_cases_part(comparison) if comparison else _not_given(count))
     can_wait = not parts or parts[0].verdict == "pass"
     # With no metric gated, the cases decide alone.
-    if metrics and (metrics.findings or not metrics.window or not parts):
-        parts.append(_Told(metrics.verdict, [metrics.summary]))
+    if metrics and (metrics.decisive or metrics.doubts or not metrics.window or not parts):
+        parts.append(_PartResult(metrics.verdict, [metrics.summary]))
     if not parts:
         lacks = "no passing case" if only else "no metric and no passing case"
         empty = f"Could not compare: nothing was compared, because the baseline has {lacks}."
-        parts.append(_Told("inconclusive", [empty]))
+        parts.append(_PartResult("inconclusive", [empty]))
     parts.sort(key=lambda part: _WORST_FIRST.index(part.verdict))
     return replace(
         result,
@@ -96,27 +147,29 @@ def with_cases(
     )
 
 
-def _not_given(count: int) -> _Told:
+def _not_given(count: int) -> _PartResult:
     advice = "pass --cases FILE, or --only metrics."
     fully = f"No results were given for the baseline's {counted(count, 'passing case')}; {advice}"
-    return _Told("inconclusive", [fully, f"No cases were given; {advice}"])
+    return _PartResult("inconclusive", [fully, f"No cases were given; {advice}"])
 
 
-def _cases_part(comparison: CaseComparison) -> _Told:
+def _cases_part(comparison: CaseComparison) -> _PartResult:
     if not comparison.findings:
-        return _Told("pass", [f"{counted(comparison.ok, 'case')} compared, and none regressed."])
+        return _PartResult("pass", [f"{counted(comparison.ok, 'case')} compared, and none regressed."])
     first = comparison.findings[0]
     count = Counter(each.status for each in comparison.findings)[first.status]
     what = "regressed" if first.status == "drift" else "could not be compared"
     brief = f"{counted(count, 'case')} {what}"
     more = f", and {count - 1:,} more" if count > 1 else ""
     wordings = [f"{brief}: {first.case!r} ({first.reason}){more}.", f"{brief}."]
-    return _Told("drift" if first.status == "drift" else "inconclusive", wordings)
+    return _PartResult("drift" if first.status == "drift" else "inconclusive", wordings)
 
 
-def _summary(parts: list[_Told], only: Part | None) -> str:
+def _summary(parts: list[_PartResult], only: Part | None) -> str:
     """The worse verdict comes first. One that passed is mentioned only if both did."""
     told = [each.wordings for each in parts if each.verdict != "pass" or parts[0].verdict == "pass"]
+    if not only and len(told) == len(told[0]) == 1:
+        return told[0][0]
     lead = [f"Only {only}:"] if only else []
     for choice in (0, -1):
         line = " ".join([*lead, *(wordings[choice] for wordings in told)])

@@ -11,12 +11,14 @@ from driftgate.documents.wording import (
     amount,
     change,
     counted,
+    duration,
     first_few,
     listed,
     moment,
     movement,
     scope_name,
 )
+from driftgate.report.escaping import quoted
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,6 @@ class Terms:
     again_with_more: str = "pin again with more traffic"
     and_more: str = "; pin again with more traffic"
     get_more: str = "Pin more traffic of the good release."
-    accept: str = "driftgate snapshot"
-    """The command that accepts a change."""
     worse: str = "Fix it, or accept it with `{accept}`."
     better: str = "If this improvement is real, pin it with `{accept}`."
     other_unit: str = "Did a unit change? If it was meant, accept it with `{accept}`."
@@ -81,8 +81,31 @@ SENTENCES = {
     "past_limit": "spans of new {limit} were refused, last at {at:time} "
     "(raise the config's limits.{limit})",
     "some": "Some {loss}.",
-    "silent": "the project has been silent for an hour or more, since {at:time}; {hint}",
-    "ask_for_old": "give --period or --since to judge old traffic",
+    "all_rejected": "its spans were rejected ({reasons:, })",
+    "refusing_writes": "the store is refusing writes",
+    "only_probes": "it has sent only health probes, or other spans that are no request or call",
+    "one_release": "Only the newest release, {version!r}, was pinned, and not {others:names}. "
+    "--service-version picks another, or blends them with `all`.",
+    "recent_only": "This is the recent traffic, which is judged as well as the whole. The whole, "
+    "since {start:time}, gives: {verdict}.",
+    # Why there can be no pass
+    "no_new_release": "There is no new release yet: the newest, {version!r}, is the pinned one. "
+    "Wait for one with --wait 10m, or judge this one with {version:version_flag}.",
+    "rolled_back": "The pinned version came back, and no new release followed. "
+    "Judge it with {version:version_flag}.",
+    "may_be_back": "Version {version!r} has sent the latest spans, so it may be back. "
+    "Wait with --wait 10m, or name the release with --service-version.",
+    "silent": "It has been silent for {age:duration}, since {at:time}, which its rate does not "
+    "explain. Restart it or its exporter, or judge old traffic with --period week.",
+    "collapsed": "Traffic has collapsed: {requests:,} requests in {minutes} minutes, where the "
+    "quietest like stretch had {expected:,}. If that is expected, check with --period {minutes}m.",
+    "rejected_share": "{share:.1%} of the spans were rejected ({reasons:, }), and may be the ones "
+    "that went wrong. Fix the sender, then check with --since and the time of the fix.",
+    "may_be_refused": "The newest release may be unseen: {why}.",
+    "store_trouble": "The store is refusing writes, so spans are not getting in. "
+    "The server's log has the cause; fix that and check again.",
+    "new_environment": "Version {version!r} has begun in the new environment {name!r}, which may "
+    "be this one renamed. If it is not, name the release here with --service-version.",
     "several_versions": "Several service versions are sending spans at once: {versions:names}. "
     "Choose one with --service-version, or blend them with --service-version all.",
     "one_environment": "Only {scope:scope} was judged, and not its spans in {environments:names}.",
@@ -94,8 +117,8 @@ SENTENCES = {
     "no_candidate": "No candidate is sending beside the control {control!r}; "
     "start one, or name it with --service-version.",
     "never_together": "Versions {versions:names} were not sending at the same time.",
-    "last_together": "The versions last ran together at {at:time}; "
-    "give --period or --since to judge old traffic.",
+    "last_together": "The versions last ran together at {at:time}. "
+    "Judge old traffic with --period week.",
     "since_break": "Only the run since the last break was judged; --since reads further back.",
     "candidate_stopped": "The candidate has been silent since {at:time}, "
     "while the control went on.",
@@ -125,7 +148,12 @@ SENTENCES = {
     "may_be_chance": "{why}, which may be chance",
     "thin_window": "{window} has {samples:sample} and needs {more:,} more",
     "from_zero": "{from_zero} {now:amount}; give it an absolute tolerance{or_again}",
-    "vanished": "it held {share:.0%} of {baselines} requests, and has none now",
+    "vanished": "it held {share:percent} of {baselines} requests, and has none now",
+    "unpriced_grew": "calls with no price for {models:two} went from {shares:shares}",
+    "only_by_operation": "every operation has a policy of its own",
+    "unknown_operations": "The policy names operations that neither side has: {names:names}.",
+    "old_baseline": "This baseline has format version 1, so it gates no client errors or traffic, "
+    "and no operation whose name is now read differently. Pin again.",
     "could_be_noise": "{move:change} could be noise",
     # What would decide it
     "pin_more": "{again_with_more}",
@@ -142,8 +170,8 @@ SENTENCES = {
     "row_move": "{dimension} {name!r} ({move:change})",
     "newcomers": "{new}: {rows:few}",
     "new_row": "{row.dimension} {row.name!r} ({value:amount}, {share:.0%} of samples)",
-    "only_mix": "only the mix of {kind}s moved ({name!r} {shares:shares}); "
-    "at {baselines} mix it is within tolerance",
+    "mix_moved": "The mix of operations moved ({name!r} {shares:shares}), so totals were compared "
+    "at one mix.",
     # Cost
     "factors": "{factors:, }",
     "factors_and_causes": "{factors:, } ({causes:; })",
@@ -170,6 +198,9 @@ SENTENCES = {
 
 _FORMS: dict[str, Callable[[Any], str]] = {
     "time": lambda instant: moment(to_datetime(instant)),
+    "duration": duration,
+    "percent": lambda share: f"{share * 100:.2g}%" if share < 0.1 else f"{share:.0%}",
+    "version_flag": lambda version: f"--service-version {quoted(version)}",
     "names": listed,
     "two": lambda names: listed(names, 2),
     "few": lambda items: first_few(items, 3),

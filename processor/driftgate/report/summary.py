@@ -1,19 +1,19 @@
 """Writes a verdict in one line: what was found, and what to do next."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from textwrap import shorten
 
 from driftgate.documents.figures import UNSET, Window
 from driftgate.documents.result import Finding, RowFinding
-from driftgate.documents.wording import change, counted, listed
-from driftgate.gate.explaining import unit_factor
+from driftgate.documents.wording import change, counted, duration, first_few, listed
 from driftgate.gate.findings import Judged
 from driftgate.gate.judge import Judgement
 from driftgate.report.sentences import Terms, say
 
 LONGEST = 177
-"""With the verdict before it, a closing line has at most 200 characters."""
+"""With the verdict before it, a closing line has at most 200 characters before its advice."""
 _MOST_MOVES = 10
 
 
@@ -31,10 +31,16 @@ def in_words(judged: Judged, terms: Terms) -> Finding:
 def summarise(judgement: Judgement, terms: Terms) -> str:
     """The fullest wording that fits. The findings hold whatever it leaves out."""
     verdict, release = judgement.verdict, _release(judgement.figures.window)
+    if judgement.age and not judgement.doubts:
+        release += f" (last seen {duration(judgement.age)} ago)"
+    new = _new(judgement)
     findings = [in_words(each, terms) for each in judgement.decisive]
     undecided = [each for each in findings if each.status not in ("ok", "drift")]
     if verdict == "pass":
         wordings = [f"{counted(len(findings), 'metric')} compared{release}, and within tolerance."]
+    elif verdict == "inconclusive" and judgement.doubts:
+        doubt = say(judgement.doubts[0], terms)
+        return f"No pass{release}. {doubt}"
     elif not findings:
         why = f"nothing was compared, because no metric is gated; turn one on{terms.or_again}"
         wordings = [f"Could not compare{release}: {why}.", f"Could not compare: {why}."]
@@ -44,9 +50,26 @@ def summarise(judgement: Judgement, terms: Terms) -> str:
         wordings = list(_inconclusive(release, undecided, clipped, terms))
     else:
         drifted = _drifted(findings)
-        wordings = list(_drift(release, drifted, undecided, terms))
-    fitting = (wording for wording in wordings if len(wording) <= LONGEST)
+        wordings = list(_drift(release, drifted, undecided, _places(judgement)))
+    fitting = (
+        wording
+        for wording in (*(each + new for each in wordings[:3]), *wordings)
+        if len(wording) <= LONGEST
+    )
     return next(fitting, shorten(wordings[-1], LONGEST, placeholder=" ..."))
+
+
+def _places(judgement: Judgement) -> dict[str, str]:
+    """For each metric, the row that it drifted in, where that is one of several."""
+    rows = [each.finding for each in judgement.rows if isinstance(each.finding, RowFinding)]
+    sizes = Counter((row.metric, row.dimension) for row in rows)
+    blocking = [row for row in rows if row.blocks and row.status == "drift"]
+    counts = Counter(row.metric for row in blocking)
+    return {
+        row.metric: f" in {row.name!r}"
+        for row in blocking
+        if counts[row.metric] == 1 and sizes[row.metric, row.dimension] > 1
+    }
 
 
 def _drifted(findings: Sequence[Finding]) -> list[Finding]:
@@ -71,29 +94,39 @@ def _inconclusive(
 
 
 def _drift(
-    release: str, drifted: Sequence[Finding], undecided: Sequence[Finding], terms: Terms
+    release: str,
+    drifted: Sequence[Finding],
+    undecided: Sequence[Finding],
+    places: Mapping[str, str],
 ) -> Iterator[str]:
-    advice = terms.better if all(each.improved for each in drifted) else terms.worse
-    if any(map(unit_factor, drifted)):
-        advice = terms.other_unit
-    advice = advice.format(accept=terms.accept)
+    def place(finding: Finding) -> str:
+        return "" if isinstance(finding, RowFinding) else places.get(finding.metric, "")
+
     subjects = [*dict.fromkeys(map(_subject, undecided))]
     also = f" Not compared: {', '.join(subjects)}." if subjects else ""
     count = f" {len(subjects)} not compared." if subjects else ""
     # Regressions come first, and the largest of them.
     ranked = sorted(drifted, key=lambda each: (each.improved, -abs(each.delta or float("inf"))))
-    full = "; ".join(f"{_mover(each)} {each.reason}" for each in drifted)
-    yield f"Beyond tolerance{release}: {full}.{also} {advice}"
-    moves = [f"{_mover(each)} {change(each.baseline, each.current, each.unit)}" for each in ranked]
-    yield f"Beyond tolerance{release}: {'; '.join(moves)}.{also} {advice}"
+    full = "; ".join(f"{_mover(each)} {each.reason}{place(each)}" for each in drifted)
+    yield f"Beyond tolerance{release}: {full}.{also}"
+    moves = [
+        f"{_mover(each)} {change(each.baseline, each.current, each.unit)}{place(each)}"
+        for each in ranked
+    ]
+    yield f"Beyond tolerance{release}: {'; '.join(moves)}.{also}"
     for most in range(min(len(moves), _MOST_MOVES), 0, -1):
-        yield f"Beyond tolerance{release}: {_first(moves, most)}.{count} {advice}"
-    yield f"Beyond tolerance: {_first(moves, 1)}.{count} {advice}"
+        yield f"Beyond tolerance{release}: {_first(moves, most)}.{count}"
+    yield f"Beyond tolerance: {_first(moves, 1)}.{count}"
 
 
 def _first(parts: Sequence[str], most: int) -> str:
     hidden = len(parts) - most
     return "; ".join(parts[:most]) + (f"; and {hidden} more" if hidden > 0 else "")
+
+
+def _new(judgement: Judgement) -> str:
+    names = [row.name for row in judgement.new_rows if row.dimension != "tool"]
+    return f" New: {first_few([*map(repr, names)], 2)}." if names else ""
 
 
 def _release(window: Window) -> str:

@@ -10,6 +10,7 @@ from driftgate.documents.figures import (
     ABSENT,
     OVERFLOW,
     Centroid,
+    Dimension,
     Figure,
     Figures,
     Rates,
@@ -68,6 +69,14 @@ def make_figures(tallies: Tallies, source: Source, window: Window) -> Figures:
         },
         notes=_notes(overall, breakdown, totals.unpriced_models),
     )
+
+
+def block_metrics(tallies: Tallies, row: tuple[Dimension, str] | None) -> dict[str, Figure]:
+    """The metrics of one operation, model or tool, or without one the totals."""
+    if row is None:
+        return overall_metrics(tallies, make_totals(tallies))
+    requests = tallies.overall.get(PER_REQUEST.measure, NOTHING).count
+    return _built_in(tallies.rows.get(row, {}), [row[1]], requests)
 
 
 def overall_metrics(tallies: Tallies, totals: Totals) -> dict[str, Figure]:
@@ -195,7 +204,8 @@ def _cost(
     requests: int,
 ) -> Figure:
     """The money spent on `calls`, divided by `per`, which tallies either calls or requests."""
-    if by_measure.get("unpriced", NOTHING).count:
+    left_out = by_measure.get("unpriced", NOTHING).count
+    if calls.count == 0 and left_out:
         return replace(_unreported(calls), reason=f"no price for {listed(unpriced, 3)}")
     if calls.count == 0:
         return _unreported(calls)
@@ -223,6 +233,7 @@ def _cost(
         samples=samples,
         eligible=calls.eligible,
         reported=None if per is calls and whole == samples else whole,
+        unpriced=left_out or None,
         effective=_if_fewer(effective, samples),
         deviation=_deviation(variance),
     )

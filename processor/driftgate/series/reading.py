@@ -128,7 +128,13 @@ class Reader:
         return Block(found.start, found.end, self._summarise(found.inside, row_digests))
 
     def blocks(
-        self, scope: Scope, versions: Collection[str], window: TimeRange, width: int = HOUR
+        self,
+        scope: Scope,
+        versions: Collection[str],
+        window: TimeRange,
+        width: int = HOUR,
+        *,
+        row_digests: bool = True,
     ) -> Iterator[Block]:
         """The tallies of each hour, or other `width`, in which these versions sent spans."""
         found = self._cover(scope, versions, window)
@@ -137,7 +143,9 @@ class Reader:
             by_start[bucket.first // width * width].append(bucket)
         for start, buckets in sorted(by_start.items()):
             end = max(start + width, *(bucket.last + 1 for bucket in buckets))
-            yield Block(max(start, found.start), min(end, found.end), self._summarise(buckets))
+            yield Block(
+                max(start, found.start), min(end, found.end), self._summarise(buckets, row_digests)
+            )
 
     def _cover(self, scope: Scope, versions: Collection[str], window: TimeRange) -> Cover:
         wanted = set(versions)

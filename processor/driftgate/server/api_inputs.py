@@ -109,6 +109,8 @@ class CheckBody(CheckSettings, SuiteBody, BaselineBody):
     """Compared in place of the record."""
     tolerances: list[Name] = []
     """Each as `METRIC=25%`."""
+    pin_flags: Annotated[list[str], Field(max_length=32)] | None = None
+    """Words to add to the `driftgate snapshot` command that a drift advises."""
 
 
 class CheckQuery(CheckSettings, WindowQuery):
@@ -121,6 +123,7 @@ class CheckQuery(CheckSettings, WindowQuery):
         return CheckOptions(
             baseline=body.baseline,
             cases=body.cases,
+            pin_flags=body.pin_flags,
             tolerances=self.tolerance + body.tolerances,
             **self.given(),
             **body.given(),

@@ -94,6 +94,7 @@ def build_api(
             clock,
             caller_url=caller_url,
             verdict_cache=verdict_cache,
+            store_trouble=trouble() is not None,
             grant=request.auth,
         )
 

@@ -1,35 +1,52 @@
 """A check, from its selectors to its result: activity, choose, read, judge and report."""
 
+import math
 from dataclasses import replace
+from functools import reduce
 
+from driftgate.baselines.pinning import with_todays_names
 from driftgate.baselines.records import document_scope
 from driftgate.baselines.validation import validate_baseline
 from driftgate.cases.comparing import judge_cases
 from driftgate.clock import DEFAULT_PERIOD, TimeRange
 from driftgate.documents.baseline import Baseline
-from driftgate.documents.figures import Figures, Source
-from driftgate.documents.reasons import because
+from driftgate.documents.figures import ABSENT, Figures, Source
+from driftgate.documents.reasons import Reason, because
 from driftgate.documents.requests import CheckOptions, Selection
-from driftgate.documents.result import CheckResult, as_check_result
+from driftgate.documents.result import CheckResult, RowFinding, as_check_result
 from driftgate.documents.source import require_same_source
 from driftgate.errors import DriftgateError, NoBaselineError, SourceMismatchError
-from driftgate.gate.judge import judge, judge_against_control
-from driftgate.releases.activity import read_activity
-from driftgate.releases.choose import Choice, Question, Refusal, choose
+from driftgate.gate.absence import collapse, traffic_window
+from driftgate.gate.judge import Judgement, judge, judge_against_control, with_recent
+from driftgate.gate.metrics import PER_REQUEST
+from driftgate.gate.onset import onset
+from driftgate.releases.activity import Activity, read_activity
+from driftgate.releases.choose import Asker, Choice, Question, Refusal, choose
 from driftgate.releases.scopes import UnknownScopeError, choose_scope
 from driftgate.releases.selectors import required_project, validate_check
-from driftgate.report.result import describe, nothing_compared, page_url, with_cases
-from driftgate.report.sentences import OF_BASELINE, OF_CONTROL, Terms, say
+from driftgate.report.result import (
+    accept_command,
+    describe,
+    nothing_compared,
+    page_url,
+    with_advice,
+    with_cases,
+)
+from driftgate.report.sentences import OF_BASELINE, OF_CONTROL, say
+from driftgate.series.buckets import WIDTHS
+from driftgate.series.figures import block_metrics
 from driftgate.series.reading import Reader
 from driftgate.service.context import Context
 
+_MOST_BLOCKS = 64
+
 
 def run_check(
-    context: Context, selection: Selection, options: CheckOptions, *, is_rollout: bool = False
+    context: Context, selection: Selection, options: CheckOptions, asker: Asker = "check"
 ) -> CheckResult:
     now = context.admit(selection)
     validate_check(selection, options)
-    question = Question(selection=selection, now=now, is_rollout=is_rollout, waited=options.waited)
+    question = Question(selection=selection, now=now, asker=asker, waited=options.waited)
     try:
         if control := options.against_version:
             result = _with_control(context, replace(question, control=control), options)
@@ -54,34 +71,45 @@ def check_metrics(
     baseline: Baseline | None,
 ) -> CheckResult:
     """The five steps, against a baseline or else against the question's control."""
-    activity = read_activity(reader, source.scope, question.now)
+    activity = read_activity(reader, source.scope, question.now, context.store_trouble)
 
     choice = choose(activity, replace(question, pin=baseline.window if baseline else None))
     if isinstance(choice, Refusal):
         if choice.is_usage_error:
             raise DriftgateError(say(choice.reason))
-        return nothing_compared(say(choice.reason))
+        return nothing_compared(say(choice.reason), source)
 
-    if baseline:
-        control, figures = None, reader.figures(source, choice.window, choice.versions)
-    elif sides := _read_together(reader, source, choice, question.control or ""):
-        control, figures = sides
-    else:
+    windows = [choice.window, *filter(None, [choice.recent])]
+    sides = [_read(reader, source, window, choice, baseline, question) for window in windows]
+    if sides[0] is None:
         versions = [question.control, *choice.versions]
-        return nothing_compared(say(because("never_together", versions=versions)))
+        return nothing_compared(say(because("never_together", versions=versions)), source)
+    traffic = _read_traffic(reader, activity, baseline, question.now) if choice.is_live else None
 
-    reference = baseline or control
-    assert reference
+    looks = options.looks * len(windows)
     policy = context.policy(
-        source.project, reference.metrics, options.tolerances, options.min_samples, options.looks
+        source.project, sides[0][0].metrics, options.tolerances, options.min_samples, looks
     )
-    if isinstance(reference, Baseline):
-        judgement = judge(reference, figures, policy, choice.doubt)
-    else:
-        judgement = judge_against_control(reference, figures, policy)
+    judgements = [
+        judge(reference, figures, policy, choice.obstacle)
+        if isinstance(reference, Baseline)
+        else judge_against_control(reference, figures, policy)
+        for reference, figures in filter(None, sides)
+    ]
+    judgement = reduce(with_recent, judgements)
+    collapsed = collapse(baseline.history, *traffic) if baseline and traffic else None
+    judgement = replace(
+        judgement,
+        doubts=[*choice.doubts, *filter(None, [collapsed]), *judgement.doubts],
+        notes=[*choice.notes, *judgement.notes, *_outdated(baseline)],
+        age=choice.age,
+    )
 
-    judgement = replace(judgement, notes=[*choice.notes, *judgement.notes])
-    return describe(judgement, _terms(options))
+    if baseline is None:
+        return describe(judgement, OF_CONTROL)
+    began = _when_it_began(reader, activity, judgement, policy.min_samples)
+    accept = accept_command(question.selection, options, judgement, began)
+    return replace(describe(judgement), accept_command=accept)
 
 
 def _with_baseline(context: Context, question: Question, options: CheckOptions) -> CheckResult:
@@ -102,7 +130,8 @@ def _with_baseline(context: Context, question: Question, options: CheckOptions) 
             metrics = check_metrics(context, reader, source, question, options, baseline)
     if options.cases is not None and options.only != "metrics":
         cases = judge_cases(baseline.cases, options.cases)
-    return with_cases(metrics, cases, baseline, source, options.only)
+    result = with_cases(metrics, cases, baseline, source, options.only)
+    return with_advice(result, OF_BASELINE)
 
 
 def _with_control(context: Context, question: Question, options: CheckOptions) -> CheckResult:
@@ -111,16 +140,25 @@ def _with_control(context: Context, question: Question, options: CheckOptions) -
     with context.reader() as reader:
         scope, _ = choose_scope(reader, project, selection, question.now, DEFAULT_PERIOD)
         source = context.address.source(scope)
-        return check_metrics(context, reader, source, question, options, None)
+        return with_advice(
+            check_metrics(context, reader, source, question, options, None), OF_CONTROL
+        )
 
 
-def _read_together(
-    reader: Reader, source: Source, choice: Choice, control: str
-) -> tuple[Figures, Figures] | None:
-    """Both sides, with the same edges. Old edges round inward, and may differ by version."""
-    window = choice.window
+def _read(
+    reader: Reader,
+    source: Source,
+    window: TimeRange,
+    choice: Choice,
+    baseline: Baseline | None,
+    question: Question,
+) -> tuple[Baseline | Figures, Figures] | None:
+    """The two sides to compare. None if a control and its candidate share no time."""
+    if baseline:
+        return with_todays_names(baseline), reader.figures(source, window, choice.versions)
+    # Old edges round inward, and may do so further for one version than for the other.
     while window.start < window.end:
-        before = reader.figures(source, window, [control])
+        before = reader.figures(source, window, [question.control or ""])
         after = reader.figures(source, window, choice.versions)
         one, other = before.window.range, after.window.range
         if one == other:
@@ -129,9 +167,39 @@ def _read_together(
     return None
 
 
-def _terms(options: CheckOptions) -> Terms:
-    if options.against_version:
-        return OF_CONTROL
-    if options.baseline:
-        return Terms(accept=f"driftgate {'run' if options.under_run else 'snapshot'} -o FILE")
-    return OF_BASELINE
+def _read_traffic(
+    reader: Reader, activity: Activity, baseline: Baseline | None, now: int
+) -> tuple[TimeRange, int] | None:
+    """The latest stretch, and how many requests all the scope's versions had in it."""
+    if baseline is None or (window := traffic_window(baseline.history, now)) is None:
+        return None
+    metrics = reader.metrics(activity.scope, window, list(activity.during(window)))
+    return window, metrics.get(PER_REQUEST.name, ABSENT).samples
+
+
+def _outdated(baseline: Baseline | None) -> list[Reason]:
+    return [because("old_baseline")] if baseline and baseline.version == 1 else []
+
+
+def _when_it_began(
+    reader: Reader, activity: Activity, judgement: Judgement, fewest: int
+) -> int | None:
+    """When the worst drift began, if that was partway through the window."""
+    drifted = [each.finding for each in judgement.decisive if each.finding.status == "drift"]
+    if not drifted:
+        return None
+    worst = max(drifted, key=lambda each: abs(each.delta or math.inf))
+    row = (worst.dimension, worst.name) if isinstance(worst, RowFinding) else None
+    window = judgement.figures.window
+    sending = [activity.during(window.range)[name] for name in window.service_versions]
+    length = max(each.last for each in sending) - max(
+        window.range.start, min(e.first for e in sending)
+    )
+    width = next((each for each in WIDTHS if length <= _MOST_BLOCKS * each), WIDTHS[-1])
+    blocks = reader.blocks(
+        activity.scope, window.service_versions, window.range, width, row_digests=bool(row)
+    )
+    figures = [
+        (each.start, block_metrics(each.tallies, row).get(worst.metric, ABSENT)) for each in blocks
+    ]
+    return onset(worst, figures, fewest)

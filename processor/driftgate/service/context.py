@@ -23,6 +23,8 @@ class Context:
     clock: Clock
     address: Address
     grant: Grant
+    store_trouble: bool = False
+    """Whether a server knows that its store is refusing writes."""
 
     @property
     def url(self) -> str | None:

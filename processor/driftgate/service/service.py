@@ -25,7 +25,12 @@ from driftgate.grant import EVERYTHING, Grant
 from driftgate.releases.activity import read_activity
 from driftgate.releases.rollouts import first_revision
 from driftgate.releases.scopes import choose_scope, list_projects, sending_scopes
-from driftgate.releases.selectors import named_version, required_project, validate_names
+from driftgate.releases.selectors import (
+    named_version,
+    required_project,
+    selected_versions,
+    validate_names,
+)
 from driftgate.releases.timeline import Timeline, make_timeline
 from driftgate.report.result import nothing_compared
 from driftgate.report.sentences import say
@@ -49,6 +54,7 @@ class Service:
         caller_url: str | None = None,
         verdict_cache: VerdictCache | None = None,
         grant: Grant = EVERYTHING,
+        store_trouble: bool = False,
     ) -> None:
         if caller_url is None:
             address = Address(Source(kind=database.kind, url=database.url, project=""), None)
@@ -56,12 +62,16 @@ class Service:
             url = normalise_url(settings.public_url or caller_url)
             place = Source(kind="collector", url=url, project="")
             address = Address(place, url if settings.public_url else None)
-        self._context = Context(database, settings, clock, address, grant)
+        self._context = Context(database, settings, clock, address, grant, store_trouble)
         self._verdict_cache = verdict_cache
         self.url, self.now = self._context.url, clock.now
 
     def check(self, selection: Selection, options: CheckOptions) -> CheckResult:
         return run_check(self._context, selection, options)
+
+    def watch(self, selection: Selection, options: CheckOptions) -> CheckResult:
+        """A check of what is running now, even if that is the pinned version."""
+        return run_check(self._context, selection, options, "watcher")
 
     def check_rollout(
         self, selection: Selection, options: CheckOptions, revision: str | None
@@ -70,7 +80,7 @@ class Service:
         if (version := named_version(selection)) is None:
             raise DriftgateError("A rollout needs the candidate's own service_version, not all.")
         validate_names(revision=revision)
-        result = run_check(self._context, selection, options, is_rollout=True)
+        result = run_check(self._context, selection, options, "rollout")
         # Only once it has worked: a manifest may name the next version while the last one asks.
         if revision and result.source and any(each.current_samples for each in result.findings):
             with self._context.database.write() as connection:
@@ -110,7 +120,9 @@ class Service:
         with context.reader() as reader:
             scope, window = choose_scope(reader, project, selection, now, DEFAULT_PERIOD)
             source = context.address.source(scope)
-            figures, why_empty = read_figures(reader, source, selection, window, now)
+            activity = read_activity(reader, scope, now)
+            versions = selected_versions(activity.during(window), selection)
+            figures, why_empty = read_figures(reader, activity, source, versions, window)
         if why_empty:
             figures = replace(figures, notes=[f"Nothing to show: {why_empty}."])
         return mark_gated(figures, context.policy(project, figures.metrics))

@@ -2,21 +2,23 @@
 
 from dataclasses import replace
 
+from driftgate.baselines.history import FINE_REACH, FINE_WIDTH, measure_history, with_traffic
 from driftgate.baselines.pinning import pin
 from driftgate.baselines.records import replacement_changes
 from driftgate.baselines.validation import validate_baseline
 from driftgate.cases.comparing import passing, pinnable
-from driftgate.clock import DEFAULT_PERIOD, SECOND, TimeRange, next_second, to_datetime
-from driftgate.documents.baseline import Pinned
+from driftgate.clock import DAY, DEFAULT_PERIOD, SECOND, TimeRange, next_second, to_datetime
+from driftgate.documents.baseline import History, Pinned
 from driftgate.documents.cases import Suite, validate_scores
-from driftgate.documents.figures import ALL_VERSIONS, Figures, Source, Totals, Window
+from driftgate.documents.figures import Figures, Source, Totals, Window
+from driftgate.documents.reasons import because
 from driftgate.documents.requests import Selection, SnapshotOptions
 from driftgate.errors import NotPinnedError
 from driftgate.gate.gating import baseline_of
-from driftgate.releases.activity import read_activity
-from driftgate.releases.choose import choose_versions
+from driftgate.releases.activity import Activity, read_activity
+from driftgate.releases.choose import choose_to_pin
 from driftgate.releases.scopes import UnknownScopeError, choose_scope
-from driftgate.releases.selectors import named_version, required_project, resolve_window
+from driftgate.releases.selectors import required_project, resolve_window
 from driftgate.report.sentences import say
 from driftgate.series.bucket_table import mark_end
 from driftgate.series.reading import Reader
@@ -42,15 +44,17 @@ def take_snapshot(context: Context, selection: Selection, options: SnapshotOptio
     context.clock.sleep_until(window.end)
 
     try:
-        figures = _read_to_pin(context, project, selection, window, now)
+        figures, history = _read_to_pin(context, project, selection, window, now)
     except (UnknownScopeError, _EmptyWindowError) as why:
         if not passing(cases):
             also = " No case passes, either." if cases else ""
             raise NotPinnedError(f"Nothing was pinned. {why}{also}") from None
         figures = _no_figures(context, project, selection.environment, window.end)
+        history = History()
         figures = replace(figures, notes=[f"Only cases were pinned, and no metric. {why}"])
     policy = context.policy(project, figures.metrics, (), options.min_samples)
     baseline = pin(figures, policy, to_datetime(context.clock.now() // SECOND * SECOND), cases)
+    baseline = replace(baseline, history=history)
     if not options.record:
         changed = replacement_changes(options.replaces, baseline, "snapshot", force=options.force)
         return Pinned(baseline=baseline, revision=None, changes=changed, notes=figures.notes)
@@ -74,30 +78,51 @@ def import_cases(
 
 
 def read_figures(
-    reader: Reader, source: Source, selection: Selection, window: TimeRange, now: int
+    reader: Reader, activity: Activity, source: Source, versions: list[str], window: TimeRange
 ) -> tuple[Figures, str | None]:
-    """A window's figures, over all versions unless one is named, and why it has no spans."""
-    activity = read_activity(reader, source.scope, now)
-    versions = choose_versions(activity, window, selection.service_version or ALL_VERSIONS)
+    """A window's figures, and why it has no spans if it has none."""
     figures = reader.figures(source, window, versions)
     if not figures.totals.spans:
-        return figures, say(activity.why_empty(window, named_version(selection)))
+        return figures, say(activity.why_empty(window, versions[0] if len(versions) == 1 else None))
     losses = [f"Some {say(each)}." for each in activity.losses(window)]
     return replace(figures, notes=[*figures.notes, *losses]), None
 
 
 def _read_to_pin(
     context: Context, project: str, selection: Selection, window: TimeRange, now: int
-) -> Figures:
+) -> tuple[Figures, History]:
     with context.reader() as reader:
         scope, _ = choose_scope(reader, project, selection, now, DEFAULT_PERIOD)
     window = replace(window, end=mark_end(context.database, project, scope.environment, window.end))
     with context.reader() as reader:
+        activity = read_activity(reader, scope, now)
+        versions, own = choose_to_pin(activity, selection, window, now)
         source = context.address.source(scope)
-        figures, why_empty = read_figures(reader, source, selection, window, now)
-    if why_empty:
-        raise _EmptyWindowError(f"There is no traffic: {why_empty}.")
-    return figures
+        figures, why_empty = read_figures(reader, activity, source, versions, own)
+        if why_empty:
+            raise _EmptyWindowError(f"There is no traffic: {why_empty}.")
+        if not selection.service_version and (others := activity.during(window).keys() - versions):
+            note = say(because("one_release", version=versions[0], others=others))
+            figures = replace(figures, notes=[*figures.notes, note])
+        return figures, _read_history(reader, activity, figures, window)
+
+
+def _read_history(
+    reader: Reader, activity: Activity, figures: Figures, selected: TimeRange
+) -> History:
+    """The scope's last week, whatever versions it had."""
+    week = TimeRange(max(0, selected.end - 7 * DAY), selected.end)
+    last_hours = replace(week, start=week.end - FINE_REACH)
+    versions = list(activity.during(week))
+    hours = list(reader.blocks(activity.scope, versions, week, row_digests=False))
+    fine = list(reader.blocks(activity.scope, versions, last_hours, FINE_WIDTH, row_digests=False))
+    sending = activity.during(figures.window.range)
+    began = min(sending[name].first for name in figures.window.service_versions)
+    operations = [row.name for row in figures.breakdown if row.dimension == "operation"]
+    history = measure_history(hours, fine, TimeRange(began, week.end), operations)
+    # Only the selected time, so that pinning since a fall in traffic accepts that fall.
+    hours, fine = ([b for b in each if b.end > selected.start] for each in (hours, fine))
+    return with_traffic(history, hours, fine)
 
 
 def _no_figures(context: Context, project: str, environment: str | None, end: int) -> Figures:

@@ -67,7 +67,7 @@ def _check(
     try:
         baseline = records.checkable(record)
         selection = Selection(**vars(baseline.source.scope))
-        question = Question(selection=selection, now=now)
+        question = Question(selection=selection, now=now, asker="watcher")
         result = check_metrics(context, reader, baseline.source, question, CheckOptions(), baseline)
     except DriftgateError as error:
         return as_check_result(error)

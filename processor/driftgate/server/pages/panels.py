@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import Figures
-from driftgate.documents.result import CheckResult, Finding, RowFinding, Status, decide
+from driftgate.documents.result import CheckResult, Finding, RowFinding, Status
 from driftgate.gate.evidence import sketch_name
 from driftgate.gate.metrics import Metric, metric_of
 from driftgate.gate.policy import Rule
 from driftgate.releases.timeline import Point, Timeline
+from driftgate.report.result import advice as drift_advice
 from driftgate.report.sentences import OF_BASELINE, OF_CONTROL
 from driftgate.server.pages import charts
 
@@ -30,31 +31,29 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Reason:
+class SharedReason:
     status: Status
     subjects: list[str]
     words: str
     explanation: list[str]
 
 
-def reasons(result: CheckResult) -> list[Reason]:
+def reasons(result: CheckResult) -> list[SharedReason]:
     """Why it is not a pass. A reason that several metrics share is said once."""
     wrong = [(each.metric, each) for each in result.findings if each.status != "ok"]
     drifted = {each.metric for each in result.findings if each.status == "drift"}
     rows = [row for row in result.breakdown if row.blocks and row.metric not in drifted]
     wrong += [(f"{row.metric} of {row.name}", row) for row in rows[:_MOST_ROWS]]
-    found: dict[tuple[str, ...], Reason] = {}
+    found: dict[tuple[str, ...], SharedReason] = {}
     for subject, each in sorted(wrong, key=lambda pair: _worst_first(pair[1])):
-        reason = Reason(each.status, [], each.reason or "", each.explanation)
+        reason = SharedReason(each.status, [], each.reason or "", each.explanation)
         key = (reason.status, reason.words, *reason.explanation)
         found.setdefault(key, reason).subjects.append(subject)
     return list(found.values())
 
 
-def advice(result: CheckResult) -> str:
-    terms = OF_CONTROL if result.against_version else OF_BASELINE
-    sentence = terms.worse if decide(result).action == "rollback" else terms.better
-    return sentence.format(accept=terms.accept)
+def advice(result: CheckResult) -> str | None:
+    return drift_advice(result, OF_CONTROL if result.against_version else OF_BASELINE)
 
 
 def gravity(finding: Finding | None) -> int:

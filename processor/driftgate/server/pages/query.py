@@ -1,6 +1,5 @@
 """What a page's address asks for, and the same request as another address or as a command."""
 
-import shlex
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlencode
 
@@ -9,7 +8,7 @@ from pydantic import AwareDatetime, Field
 from driftgate.clock import parse_time, to_datetime
 from driftgate.documents.figures import UNSET
 from driftgate.documents.result import Verdict
-from driftgate.report.escaping import printable
+from driftgate.report.escaping import command
 from driftgate.server.api_inputs import Input, Name, Positive, WindowQuery
 
 State = Verdict | Literal["not_judged", "pending"]
@@ -67,15 +66,3 @@ class ProjectQuery(WindowQuery):
 
 def project_link(project: str, environment: str | None) -> str:
     return f"project?{urlencode({'project': project, 'environment': environment or UNSET})}"
-
-
-def command(*words: str) -> str:
-    return " ".join(("driftgate", *map(_quoted, words)))
-
-
-def _quoted(word: str) -> str:
-    """A name with invisible characters is spelt out, so that pasting it is safe and exact."""
-    if printable(word) == word:
-        return shlex.quote(word)
-    spelt = (chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in word.encode())
-    return f"$'{''.join(spelt)}'"

@@ -15,18 +15,16 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.documents import wording
-from driftgate.gate.metrics import unit_of
+from driftgate.gate.metrics import METRICS, unit_of
 from driftgate.report import parts
 from driftgate.report.check import delta_cell, tolerance_cell
-from driftgate.report.escaping import printable
+from driftgate.report.escaping import command, printable
 from driftgate.server.pages import panels
-from driftgate.server.pages.query import command, project_link
+from driftgate.server.pages.query import project_link
 
 SAFE_HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
 
-_UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
 
 _STATIC = Path(__file__).parent / "static"
 PLOTLY = "plotly.min.js"
@@ -63,6 +61,7 @@ def _templates() -> Environment:
         command=command,
         counted=wording.counted,
         unit_of=unit_of,
+        METRICS=METRICS,
         panels=panels,
     )
     templates.filters.update(
@@ -72,7 +71,7 @@ def _templates() -> Environment:
         allowed=tolerance_cell,
         number="{:,}".format,
         when=_when,
-        duration=_duration,
+        duration=wording.duration,
         prose=_prose,
     )
     return templates
@@ -96,11 +95,6 @@ def _prose(sentence: str) -> Markup:
 
 def _when(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
-
-
-def _duration(length: int) -> str:
-    name, size = next((name, size) for name, size in _UNITS.items() if length >= size)
-    return wording.counted(length // size, name)
 
 
 @dataclass(frozen=True)

@@ -123,10 +123,11 @@ def view_project(service: Service, query: ProjectQuery, environments: list[str])
         tolerances=query.tolerance,
         against_version=query.against_version,
         looks=query.looks or 1,
+        pin_flags=["--url", service.url or ""],
     )
     try:
         result = as_check_result(DriftgateError(why_not)) if why_not else None
-        result = result or service.check(selection, options)
+        result = result or service.watch(selection, options)
     except UnavailableError:
         raise
     except DriftgateError as error:

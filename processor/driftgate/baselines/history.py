@@ -1,0 +1,85 @@
+"""Measures how a scope behaved before a pin: its traffic, and which operations come and go."""
+
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from statistics import median
+
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND, TimeRange
+from driftgate.documents.baseline import History
+from driftgate.gate.metrics import PER_REQUEST
+from driftgate.series.reading import Block
+from driftgate.series.tallies import NOTHING
+
+FINE_WIDTH, FINE_REACH = 10 * MINUTE, 6 * HOUR
+"""The last hours are also read in short blocks, which show a sender that works in bursts."""
+
+_FEWEST_BLOCKS = 4
+_RARE = 0.05
+_MARGIN = 1.25
+
+
+def measure_history(
+    hours: Sequence[Block], fine: Sequence[Block], pinned: TimeRange, operations: Collection[str]
+) -> History:
+    """`pinned` is from the first span that was pinned, to the pin's end."""
+    absences = {
+        name: seconds
+        for name in sorted(operations)
+        if (
+            seconds := max(
+                _absence(hours, HOUR, name, pinned.start),
+                _absence(fine, FINE_WIDTH, name, pinned.start),
+            )
+        )
+    }
+    return History(absences=absences)
+
+
+def with_traffic(history: History, hours: Sequence[Block], fine: Sequence[Block]) -> History:
+    """Adds the quietest rate that each hour of the day had."""
+    short = _rates(fine, FINE_WIDTH)
+    is_steady = (
+        len(short) >= _FEWEST_BLOCKS and min(short.values()) >= median(short.values()) / 4 > 0
+    )
+    rates = _rates(hours, HOUR)
+    if len(rates) < _FEWEST_BLOCKS:
+        rates = short if is_steady else {}
+    if not rates:
+        return history
+    quietest: dict[int, float] = {}
+    for start, rate in rates.items():
+        hour = start % DAY // HOUR
+        quietest[hour] = min(quietest.get(hour, rate), float(f"{rate:.3g}"))
+    return History(
+        quietest=[quietest.get(hour) for hour in range(24)],
+        stretch_minutes=15 if is_steady else 75,
+        absences=history.absences,
+    )
+
+
+def _rates(blocks: Sequence[Block], width: int) -> dict[int, float]:
+    """Requests a minute in each period, including the empty ones but not the two partial ends."""
+    counts = {
+        block.start // width * width: block.tallies.overall.get(PER_REQUEST.measure, NOTHING).count
+        for block in blocks
+    }
+    starts = range(min(counts, default=0) + width, max(counts, default=0), width)
+    return {start: counts.get(start, 0) * MINUTE / width for start in starts}
+
+
+def _absence(blocks: Sequence[Block], width: int, name: str, pinned_from: int) -> int:
+    """How many seconds a stretch must last to nearly always have this operation. 0 if any does."""
+    seen = [block.start for block in blocks if ("operation", name) in block.tallies.rows]
+    if not blocks or len(seen) == len(blocks):
+        return 0
+    first, end = blocks[0].start - width, blocks[-1].start + width
+    if seen and abs(seen[0] - pinned_from) <= width:  # The pinned release brought it.
+        first = seen[0] - width
+    gaps = sorted((b - a - width for a, b in pairwise([first, *seen, end])), reverse=True)
+    # The shortest length such that few of all the stretches that long lie inside a gap.
+    excess = -_RARE * (end - first)
+    for count, (gap, shorter) in enumerate(pairwise([*gaps, 0]), 1):
+        excess += gap
+        if excess / count >= shorter:
+            return int(_MARGIN * (excess / count + width)) // SECOND if excess > 0 else 0
+    return 0
