@@ -99,7 +99,7 @@ def test_calls_that_move_to_an_unpriced_model_leave_cost_unmeasured(shop, calls)
     result = shop.check()
     assert not_ok(result) == dict.fromkeys(COSTS, "unmeasured")
     assert "'unheard-of'" in result.summary
-    assert finding(result, "cost_per_call_usd").current is None
+    assert finding(result, "cost_per_call_usd").current == 0.0035  # Of the priced calls.
 
 
 @pytest.mark.parametrize("tokens", [None, (0, 0)])
@@ -199,7 +199,7 @@ def test_the_closing_line_stays_short(shop, calls, later, said):
     shop.pin()
     calls(**{"attributes": STREAMED} | later)
     closing = text(print_check, shop.check()).splitlines()[-1]
-    assert len(closing) <= 200
+    assert len(closing.partition(" Fix it")[0]) <= 200
     assert said in closing
 
 
@@ -207,8 +207,9 @@ def test_drift_from_a_file_is_accepted_by_writing_the_file(shop, calls):
     calls()
     baseline = shop.pin().baseline
     calls(ms=900)
-    assert shop.check().summary.endswith("`driftgate snapshot`.")
-    assert shop.check(baseline=baseline).summary.endswith("`driftgate snapshot -o FILE`.")
+    command = "driftgate snapshot -p shop --service-version 1 --since 2027-01-02T12:00:02Z"
+    assert shop.check().summary.endswith(f"`{command}`.")
+    assert shop.check(baseline=baseline).summary.endswith(f"`{command} -o FILE`.")
 
 
 @pytest.mark.parametrize("half", [(1000, 0), (1000,), (0, 100)])

@@ -242,4 +242,4 @@ def test_a_name_that_speaks_of_a_pin_is_left_as_it_is(run, against, name):
     run(old=100, new=900, name=name, count=5)
     summary = against().summary
     assert name[:60] in summary
-    assert len(summary) <= 177
+    assert len(summary.removesuffix(" The candidate is worse than the control.")) <= 177

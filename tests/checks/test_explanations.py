@@ -94,9 +94,8 @@ def test_a_changed_mix_is_told_from_a_slower_operation(shop, spread, slow_ms, is
     shop.send(ms=spread(200, 100), name="GET /items")
     shop.send(ms=spread(300, slow_ms), name="GET /export")
     result = shop.check()
-    mix = "only the mix of operations moved ('GET /export' 10% to 60%)"
-    assert result.verdict == "drift"
-    assert (mix in text(print_check, result)) == is_only_mix
+    assert result.verdict == ("pass" if is_only_mix else "drift")
+    assert "The mix of operations moved ('GET /export' 10% to 60%)" in text(print_check, result)
 
 
 @pytest.mark.parametrize(

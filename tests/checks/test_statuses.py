@@ -33,7 +33,7 @@ def test_drift_names_each_metric_with_its_delta_and_the_next_step(pinned_shop):
     assert result.summary == (
         "Beyond tolerance for version '2': latency_p50_ms +40.0% (100 ms to 140 ms); "
         "latency_p95_ms +40.0% (100 ms to 140 ms). "
-        "Fix it, or accept it with `driftgate snapshot`."
+        "Fix it, or accept it with `driftgate snapshot -p shop --service-version 2`."
     )
 
 

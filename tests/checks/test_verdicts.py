@@ -21,7 +21,7 @@ def test_each_pinned_scope_gets_the_verdict_of_its_own_check(shop, service):
         "steady": "pass",
         "slower": "drift",
         "quiet": "inconclusive",
-        "canary": "error",
+        "canary": "pass",
     }
     assert results["slower"].findings == shop.check(project="slower").findings
-    assert "Several service versions" in results["canary"].summary
+    assert results["canary"].window.service_versions == ["2"]

@@ -168,17 +168,17 @@ def test_after_a_pin_without_a_length_everything_later_is_checked(shop, pinned):
 @pytest.mark.parametrize(
     ("pinned", "checked", "overlaps"),
     [
-        ({}, {}, False),
+        ({}, {}, True),
         ({}, {"service_version": "2"}, True),
         ({}, {"period": "15m"}, True),
         ({}, {"period": "15m", "service_version": "all"}, False),
-        ({"period": "all"}, {"service_version": "2"}, False),
-        ({"since": "1h"}, {"service_version": "2"}, False),
+        ({"period": "all"}, {"service_version": "2"}, True),
+        ({"since": "1h"}, {"service_version": "2"}, True),
         ({"period": "all"}, {"since": "1h"}, True),
         ({"service_version": "all"}, {"service_version": "2", "since": "1h"}, False),
     ],
 )
-def test_windows_overlap_only_on_request_and_for_other_versions(shop, pinned, checked, overlaps):
+def test_windows_overlap_only_for_versions_that_were_not_pinned(shop, pinned, checked, overlaps):
     shop.send(version="1")
     shop.send(version="2")
     shop.pin(**{"service_version": "1"} | pinned)
@@ -192,17 +192,18 @@ def test_a_check_judges_the_latest_release_alone(pinned_shop):
     assert (result.verdict, result.window.service_versions) == ("drift", ["2"])
     assert pinned_shop.check(service_version="1").verdict == "pass"
     assert samples(pinned_shop.check(service_version="all")) == 2060
-    assert pinned_shop.pin().baseline.window.service_versions == ["1", "2"]
+    assert pinned_shop.pin().baseline.window.service_versions == ["2"]
+    assert pinned_shop.pin(service_version="all").baseline.window.service_versions == ["1", "2"]
 
 
 def test_releases_that_run_together_must_be_told_apart(pinned_shop):
-    for version in ("2", "1", "2"):
+    for version in ("2", "3", "2"):
         pinned_shop.send(version=version)
-    with pytest.raises(DriftgateError, match="at once: '1', '2'"):
+    with pytest.raises(DriftgateError, match="at once: '2', '3'"):
         pinned_shop.check()
     pinned_shop.clock.advance(MINUTE)
-    pinned_shop.send(version="2")
-    assert samples(pinned_shop.check()) == 300
+    pinned_shop.send(version="3")
+    assert samples(pinned_shop.check()) == 200
 
 
 def test_a_version_that_has_sent_nothing_is_not_vouched_for(pinned_shop):
@@ -215,13 +216,13 @@ def test_a_version_that_has_sent_nothing_is_not_vouched_for(pinned_shop):
 
 def test_a_dead_exporter_does_not_pass_on_old_traffic(pinned_shop):
     pinned_shop.send()
-    pinned_shop.clock.advance(HOUR - SECOND)
+    pinned_shop.clock.advance(10 * MINUTE)
     assert pinned_shop.check().verdict == "pass"
     pinned_shop.clock.advance(SECOND)
     for selectors in ({}, {"environment": "unset"}):
         result = pinned_shop.check(**selectors)
-        assert {each.status for each in result.findings} == {"unmeasured"}
-        assert "silent for an hour" in result.summary
+        assert result.verdict == "inconclusive"
+        assert "silent for 10 minutes" in result.summary
     assert pinned_shop.check(period="6h").verdict == "pass"
 
 
@@ -236,7 +237,7 @@ def test_late_spans_and_long_spans_count_from_when_they_ended(pinned_shop, upkee
 
 def test_a_span_from_next_year_moves_no_window(pinned_shop):
     pinned_shop.send()
-    pinned_shop.send(1, 9000, ago=-365 * DAY, version="2")
+    pinned_shop.send(1, 9000, ago=-365 * DAY)
     result = pinned_shop.check()
     assert (result.verdict, samples(result)) == ("pass", 100)
     assert to_instant(result.window.end) == pinned_shop.clock.now() + SECOND

@@ -55,7 +55,7 @@ def test_a_changed_figure_is_one_changed_line():
         (CLEAN.replace(b"412.5", b"NaN"), "no NaN"),
         (CLEAN.replace(b"412.5", b"-1"), "negative"),
         (CLEAN.replace(b'"gated"', b'"gate"'), r"\$.metrics.latency_p50_ms.gate`"),
-        (CLEAN.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        (CLEAN.replace(b'"version": 1', b'"version": 3'), "Upgrade"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

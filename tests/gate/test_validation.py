@@ -20,7 +20,7 @@ END = VALID["window"]["end"]
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2, "metrics": []}, "format version 2.*Upgrade"),
+        ({"version": 3, "metrics": []}, "format version 3.*Upgrade"),
         ({"version": 0}, "version"),
         ({"at": "2027-01-02T12:00:00"}, "at must state its time zone"),
         ({"window": {"start": "2027-01-01T00:00:00", "end": END}}, "window.start must state"),

@@ -47,12 +47,15 @@ def refused(release, service):  # noqa: F811
 def test_an_earlier_release_does_not_pass_for_one_that_was_refused(service, version):
     result = service.check(Selection(project="shop", service_version=version), CheckOptions())
     assert result.verdict == "inconclusive"
-    assert "limits.versions" in result.findings[0].reason
+    assert "limits.versions" in result.summary
     assert "new versions were refused" in result.summary
 
 
 @pytest.mark.usefixtures("refused")
-def test_a_version_that_was_let_in_is_still_judged_by_name(service):
+def test_a_version_that_was_let_in_is_still_judged_by_name(service, release):  # noqa: F811
+    result = service.check(Selection(project="shop", service_version="2"), CheckOptions())
+    assert "50.0% of the spans were rejected (too_many_versions)" in result.summary
+    release("2", count=5000)
     result = service.check(Selection(project="shop", service_version="2"), CheckOptions())
     assert result.verdict == "pass"
     assert any("limits.versions" in note for note in service.figures(SHOP).notes)

@@ -11,6 +11,7 @@ from driftgate.store.database import Database
 from tests.support.clock import FakeClock
 from tests.support.ingest import Ingest, Upkeep
 from tests.support.postgres import running_postgres
+from tests.support.timeline import Days
 
 
 @pytest.fixture
@@ -77,3 +78,8 @@ def service(database, settings, clock):
 def server(settings, clock):
     with Server(settings, clock) as running:
         yield running
+
+
+@pytest.fixture
+def days(clock, ingest, upkeep, service):
+    return Days(clock, ingest, upkeep, service)

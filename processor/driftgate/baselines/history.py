@@ -1,10 +1,11 @@
 """Measures how a scope behaved before a pin: its traffic, and which operations come and go."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
-from driftgate.clock import DAY, HOUR, MINUTE, SECOND, TimeRange
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.documents.baseline import History
 from driftgate.gate.metrics import PER_REQUEST
 from driftgate.series.reading import Block
@@ -14,25 +15,24 @@ FINE_WIDTH, FINE_REACH = 10 * MINUTE, 6 * HOUR
 """The last hours are also read in short blocks, which show a sender that works in bursts."""
 
 _FEWEST_BLOCKS = 4
+_MOST_OPERATIONS = 2_000
 _RARE = 0.05
 _MARGIN = 1.25
 
 
-def measure_history(
-    hours: Sequence[Block], fine: Sequence[Block], pinned: TimeRange, operations: Collection[str]
-) -> History:
-    """`pinned` is from the first span that was pinned, to the pin's end."""
+def measure_history(hours: Sequence[Block], fine: Sequence[Block], pinned_from: int) -> History:
+    """`pinned_from` is when the first span that was pinned ended."""
+    counts: Counter[str] = Counter()
+    for block in hours:
+        for (dimension, name), tallies in block.tallies.rows.items():
+            counts[name] += tallies[PER_REQUEST.measure].count if dimension == "operation" else 0
     absences = {
-        name: seconds
-        for name in sorted(operations)
-        if (
-            seconds := max(
-                _absence(hours, HOUR, name, pinned.start),
-                _absence(fine, FINE_WIDTH, name, pinned.start),
-            )
+        name: max(
+            _absence(hours, HOUR, name, pinned_from), _absence(fine, FINE_WIDTH, name, pinned_from)
         )
+        for name, _ in sorted((+counts).most_common(_MOST_OPERATIONS))
     }
-    return History(absences=absences)
+    return History(absences={name: seconds for name, seconds in absences.items() if seconds})
 
 
 def with_traffic(history: History, hours: Sequence[Block], fine: Sequence[Block]) -> History:

@@ -33,7 +33,7 @@ class Address:
         return replace(self.place, project=scope.project, environment=scope.stated_environment)
 
     def owns(self, record: Record) -> bool:
-        """Only a server can disown a record, by not being the one that it was pinned under."""
+        """Whether a record is valid here. It is not on a server whose `public_url` has changed."""
         return self.place.kind != "collector" or record.public_url in (None, self.public_url)
 
 

@@ -49,6 +49,8 @@ def at_one_mix(
     if not metric.by_operation or None in (raw.pinned.figure.value, raw.current.figure.value):
         return raw
     before, after = operations(metric, baseline.breakdown), operations(metric, figures.breakdown)
+    # An operation that comes and goes, and missed the pin, has nothing to be compared with.
+    left_out = {*left_out, *(baseline.history.absences.keys() - before.keys())}
     pinned, current = _counts(metric, before, left_out), _counts(metric, after, left_out)
     is_whole = len(pinned) == len(before) and len(current) == len(after)
     # Rows do not add up to the total where names have changed since the pin.
@@ -61,22 +63,26 @@ def at_one_mix(
     paired = {name: count for name, count in current.items() if name in pinned}
     is_paired = sum(paired.values()) >= _LEAST_PAIRED_SHARE * sum(current.values())
     as_pinned = _blend(metric, raw.pinned, before, pinned)
+    as_sent = _blend(metric, raw.current, after, current)
     if isinstance(metric.statistic, Quantile):
-        # A new operation has no timing to be held to. It is listed, and is no part of the total.
-        weights = _like(pinned, paired) if is_paired else pinned
-        expected = _blend(metric, raw.pinned, before, weights)
-        found = _blend(metric, raw.current, after, paired if is_paired else current)
+        expected = _blend(
+            metric, raw.pinned, before, _like(pinned, paired) if is_paired else pinned
+        )
+        is_part = is_paired and len(paired) < len(current)
+        found = _blend(metric, raw.current, after, paired) if is_part else as_sent
+        # An operation that the scope never had may make the total worse, but cannot hide a rise.
+        found = max(found, as_sent, key=_value)
         least = _LEAST_EFFECT * _value(as_pinned)
     else:
-        # It is held to the usual error rate, though.
+        # A new operation is held to the usual error rate.
         new = sum(current.values()) - sum(paired.values())
         like, total = _like(pinned, paired), sum(pinned.values())
         weights = {name: like.get(name, 0) + new * count / total for name, count in pinned.items()}
         expected = _blend(metric, raw.pinned, before, weights)
-        found = _blend(metric, raw.current, after, current)
+        found = as_sent
         least = _LEAST_RATE_EFFECT
     has_moved = abs(_value(expected) - _value(as_pinned)) > least
-    has_moved |= abs(_value(found) - _value(_blend(metric, raw.current, after, current))) > least
+    has_moved |= abs(_value(found) - _value(as_sent)) > least
     if not has_moved:
         return raw if is_whole else Sides(as_pinned, found)
     return Sides(expected, found, _mix_note(pinned, current))

@@ -27,7 +27,7 @@ class Activity:
     elsewhere: list[Slot]
     """The history of the project's other environments."""
     rejections: list[Rejection]
-    """The project's. For a scope that has no spans, those past the limit on projects too."""
+    """The project's rejected spans. If it has no spans, also those of projects over the limit."""
     store_trouble: bool = False
     """Whether the store is refusing writes, so that spans may be waiting outside."""
 

@@ -65,6 +65,8 @@ class Choice:
     notes: list[Reason] = field(default_factory=list)
     age: int | None = None
     """How long ago its last span was, if the user asked for old traffic and got it."""
+    is_whole: bool = False
+    """Whether these are all the spans that one version has sent."""
     is_live: bool = False
     """Whether it stands for the scope as it is now, so that a collapse of traffic matters."""
 
@@ -96,16 +98,20 @@ def choose(activity: Activity, question: Question) -> Choice | Refusal:
     if isinstance(choice, Refusal) or choice.obstacle:
         return choice
 
+    is_cut_off = activity.store_trouble and not selection.until
     choice = replace(choice, recent=None if has_time_flag(selection) else _recent(activity, choice))
-    doubts = [*_lost_spans(activity, question, choice)]
-    if release:
-        doubts += _doubts_about(activity, question, release, releases)
+    doubts = _doubts_about(activity, question, release, releases) if release else []
+    doubts = (
+        [because("store_trouble")] * is_cut_off + doubts + _rejected(activity, question, choice)
+    )
+    ever = activity.ever[choice.versions[0]]
     last = max(activity.during(choice.window)[name].last for name in choice.versions)
     return replace(
         choice,
         doubts=[*choice.doubts, *doubts],
         notes=[*(because("some", loss=e) for e in activity.losses(choice.window)), *choice.notes],
         age=now - last if now - last > LONGEST_SILENCE else None,
+        is_whole=len(choice.versions) == 1 and ever.first >= choice.window.start,
         is_live=not has_time_flag(selection) and not named_version(selection),
     )
 
@@ -253,7 +259,7 @@ def _after_pin(
 
 
 def _whole_window(activity: Activity, question: Question) -> TimeRange:
-    period = question.pin.period if question.pin else DEFAULT_PERIOD
+    period = question.pin.period if question.pin and question.asker != "rollout" else DEFAULT_PERIOD
     end = activity.open_end(question.now)
     return resolve_window(question.selection, question.now, end, period, question.waited)
 
@@ -318,10 +324,8 @@ def _recent(activity: Activity, choice: Choice) -> TimeRange | None:
     return TimeRange(start, choice.window.end) if start - first > (last - start) / 4 else None
 
 
-def _lost_spans(activity: Activity, question: Question, choice: Choice) -> list[Reason]:
+def _rejected(activity: Activity, question: Question, choice: Choice) -> list[Reason]:
     """The spans that did not get in may be the very ones that went wrong."""
-    if activity.store_trouble and not question.selection.until:
-        return [because("store_trouble")]
     for window in filter(None, (choice.window, choice.recent)):
         # Rejections are timed by arrival, which may follow the last span that was accepted.
         arrivals = window if question.selection.until else replace(window, end=FOREVER)

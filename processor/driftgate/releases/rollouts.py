@@ -11,7 +11,7 @@ from driftgate.store.schema import rollouts
 def first_revision(
     connection: Connection, scope: Scope, version: str, revision: str, now: int
 ) -> str:
-    """`revision` itself, unless another came before it."""
+    """Returns the revision that first asked about this version, recording this one if none has."""
     key = {"stream": Stream(scope.project, scope.environment, version).id}
     statement = upsert(connection.dialect, rollouts).on_conflict_do_nothing()
     connection.execute(statement, {**key, "revision": revision, "first_at": now})

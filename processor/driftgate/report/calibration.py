@@ -46,7 +46,7 @@ def policy_yaml(
     project: str, configured: "ProjectPolicyConfig", settings: Mapping[str, str]
 ) -> str:
     """The project's whole section, so that pasting it over the old one loses nothing."""
-    section = configured.model_dump(exclude_none=True)
+    section = configured.model_dump(exclude_defaults=True)
     section["tolerances"] = configured.tolerances | dict(settings)
     document = {"policy": {"projects": {project: section}}}
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=_UNFOLDED)

@@ -60,9 +60,9 @@ def describe(judgement: Judgement, terms: Terms = OF_BASELINE) -> CheckResult:
 
 
 def accept_command(
-    selection: Selection, options: CheckOptions, judgement: Judgement, began: int | None
+    selection: Selection, options: CheckOptions, judgement: Judgement, since: int | None
 ) -> str | None:
-    """The command that pins exactly what drifted. `began` is when, if partway through."""
+    """The command that pins exactly what drifted. `since` is None for all of a version."""
     if judgement.verdict != "drift":
         return None
     source, window = judgement.figures.source, judgement.figures.window
@@ -72,10 +72,11 @@ def accept_command(
     last = options.pin_flags or (["-o", "FILE"] if options.baseline else [])
     if options.run_command:
         return command("run", *words, *last, "--", *options.run_command)
-    if (versions := window.service_versions) != [UNSET]:
+    versions = window.service_versions
+    if versions != [UNSET] or judgement.baseline_window.service_versions != [UNSET]:
         words += ["--service-version", versions[0] if len(versions) == 1 else ALL_VERSIONS]
-    start = to_datetime(began) if began else window.start
-    words += ["--since", moment(start)] if start else ["--period", "all"]
+    if since is not None:
+        words += ["--since", moment(to_datetime(since))] if since else ["--period", "all"]
     words += ["--until", moment(window.end)] if selection.until else []
     return command("snapshot", *words, *last)
 
@@ -155,7 +156,9 @@ def _not_given(count: int) -> _PartResult:
 
 def _cases_part(comparison: CaseComparison) -> _PartResult:
     if not comparison.findings:
-        return _PartResult("pass", [f"{counted(comparison.ok, 'case')} compared, and none regressed."])
+        return _PartResult(
+            "pass", [f"{counted(comparison.ok, 'case')} compared, and none regressed."]
+        )
     first = comparison.findings[0]
     count = Counter(each.status for each in comparison.findings)[first.status]
     what = "regressed" if first.status == "drift" else "could not be compared"

@@ -107,8 +107,10 @@ def check_metrics(
 
     if baseline is None:
         return describe(judgement, OF_CONTROL)
-    began = _when_it_began(reader, activity, judgement, policy.min_samples)
-    accept = accept_command(question.selection, options, judgement, began)
+    since = _when_it_began(reader, activity, judgement, policy.min_samples)
+    if since is None and not (choice.is_whole and judgement.figures is sides[0][1]):
+        since = judgement.figures.window.range.start
+    accept = accept_command(question.selection, options, judgement, since)
     return replace(describe(judgement), accept_command=accept)
 
 

@@ -81,7 +81,8 @@ class Service:
             raise DriftgateError("A rollout needs the candidate's own service_version, not all.")
         validate_names(revision=revision)
         result = run_check(self._context, selection, options, "rollout")
-        # Only once it has worked: a manifest may name the next version while the last one asks.
+        # A version is tied to a revision only once it has spans, because a manifest may already
+        # name the next version while the previous revision is still asking.
         if revision and result.source and any(each.current_samples for each in result.findings):
             with self._context.database.write() as connection:
                 scope = result.source.scope

@@ -118,8 +118,7 @@ def _read_history(
     fine = list(reader.blocks(activity.scope, versions, last_hours, FINE_WIDTH, row_digests=False))
     sending = activity.during(figures.window.range)
     began = min(sending[name].first for name in figures.window.service_versions)
-    operations = [row.name for row in figures.breakdown if row.dimension == "operation"]
-    history = measure_history(hours, fine, TimeRange(began, week.end), operations)
+    history = measure_history(hours, fine, began)
     # Only the selected time, so that pinning since a fall in traffic accepts that fall.
     hours, fine = ([b for b in each if b.end > selected.start] for each in (hours, fine))
     return with_traffic(history, hours, fine)

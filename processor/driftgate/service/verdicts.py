@@ -63,7 +63,7 @@ def check_scopes(context: Context, current: Sequence[Revision]) -> list[ScopeVer
 def _check(
     context: Context, reader: Reader, records: Records, record: Revision, now: int
 ) -> CheckResult:
-    """A check that cannot run is a verdict too, so that one scope does not hide the others."""
+    """Checks one scope. An error becomes its verdict, so that the others are still shown."""
     try:
         baseline = records.checkable(record)
         selection = Selection(**vars(baseline.source.scope))
@@ -144,5 +144,5 @@ class VerdictCache:
 
 
 def _age(verdict: ScopeVerdict, now: int) -> int:
-    """A clock that was set back must not keep a verdict young."""
+    """How long ago it was checked. A time in the future counts as old, as the clock went back."""
     return abs(now - (verdict.checked_at or 0))
