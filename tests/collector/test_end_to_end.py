@@ -1,10 +1,12 @@
 """The real SDK, the real Collector with the shipped config, a served driftgate, and its CLI."""
 
 import json
+import os
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import httpx
@@ -22,6 +24,7 @@ from tests.support.server import serving
 
 HERE = Path(__file__).parent
 REQUESTS = 300
+SHOP_CALLS = 400
 VERDICTS = {
     "pass": (0, 200),
     "drift": (1, 409),
@@ -72,7 +75,9 @@ def send(receiver, protocol, project, version="1", slower_ms=0):
         exporter = over_grpc.OTLPSpanExporter(receiver.grpc_address, insecure=True, timeout=60)
     else:
         exporter = over_http.OTLPSpanExporter(f"{receiver.url}/v1/traces", timeout=60)
-    resource = Resource({"service.name": project, "service.version": version})
+    resource = Resource(
+        {"service.name": project} | ({"service.version": version} if version else {})
+    )
     provider = TracerProvider(resource=resource)
     provider.add_span_processor(BatchSpanProcessor(exporter))
     tracer = provider.get_tracer("shop")
@@ -141,6 +146,82 @@ def test_live_spans_give_each_of_the_six_exit_codes(receiver, protocol, gate, ot
     assert median["baseline_samples"] == median["current_samples"] == REQUESTS
 
     expect("error", gate, project=project, period="fortnight")
+
+
+@pytest.mark.parametrize("version", [None, "0.1.0"])
+@pytest.mark.slow
+def test_the_readmes_first_steps_need_no_new_version(version, gate, tmp_path):
+    project = tmp_path.name
+    send(gate, "http", project, version)
+    pin = driftgate("snapshot", "-p", project, "--url", gate.url)
+    assert pin.returncode == 0, pin
+
+    send(gate, "http", project, version)
+    expect("pass", gate, project=project)
+
+    send(gate, "http", project, version, slower_ms=300)
+    assert expect("drift", gate, project=project)["latency_p95_ms"]["status"] == "drift"
+
+
+@needs_collector
+@pytest.mark.skipif(
+    not find_spec("opentelemetry.instrumentation") and os.environ.get("CI") != "true",
+    reason="the instrumentations are not installed: run uv sync",
+)
+@pytest.mark.parametrize(
+    ("framework", "login"), [("fastapi", "POST /login"), ("grpc", "/Shop/Login")]
+)
+@pytest.mark.slow
+def test_a_real_service_drifts_when_a_small_route_refuses_everyone(
+    framework, login, gate, tmp_path
+):
+    project = tmp_path.name
+
+    def release(version, logins):
+        settings = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{collector.grpc_address}",
+            "OTEL_RESOURCE_ATTRIBUTES": f"service.name={project},service.version={version}",
+        }
+        command = [sys.executable, HERE / "shop.py", framework, logins]
+        subprocess.run(command, env=os.environ | settings, check=True, timeout=120)
+
+        def has_arrived():
+            if (project, version) not in {
+                (each.project, sent) for each in client.projects() for sent in each.service_versions
+            }:
+                return False
+            return client.figures(project, service_version=version).totals.requests == SHOP_CALLS
+
+        wait_until(has_arrived, f"the requests of version {version}")
+
+    def check():
+        # The timings are real, so they depend on what else the machine is doing.
+        untimed = [f"--tolerance=latency_{each}_ms=off" for each in ("p50", "p95")]
+        done = driftgate("check", "-p", project, "--url", gate.url, "--format", "json", *untimed)
+        return done.returncode, json.loads(done.stdout)
+
+    with (
+        shipped_collector(gate.grpc_address, tmp_path / "backend.jsonl") as collector,
+        Client(gate.url) as client,
+    ):
+        release("1", "open")
+        pin = driftgate("snapshot", "-p", project, "--url", gate.url)
+        assert pin.returncode == 0, pin
+
+        release("2", "open")
+        code, result = check()
+        assert (code, result["window"]["service_versions"]) == (0, ["2"]), result["summary"]
+
+        release("3", "locked")
+        code, result = check()
+
+    assert code == 1, result["summary"]
+    assert login in result["summary"]
+    assert [
+        (row["name"], row["metric"], row["baseline"], row["current"])
+        for row in result["breakdown"]
+        if row["status"] == "drift" and row["blocks"]
+    ] == [(login, "client_error_rate", 0, 1)]
 
 
 @needs_collector
