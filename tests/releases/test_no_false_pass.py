@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 import pytest
 
-from driftgate.clock import DAY, HOUR, MINUTE
+from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.config import Settings
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.errors import DriftgateError
@@ -299,6 +299,7 @@ def test_no_history_passes_while_its_newest_release_is_bad_or_unseen(days, seed)
     days.pin()
     running, retired = V1, []
     for number in range(2, 7):
+        days.clock.advance(2 * SECOND)
         is_rollback = bool(retired) and random.random() < 0.3
         version = retired.pop(0) if is_rollback else {"version": str(number)}
         # A version that comes back is only known by its work.

@@ -52,7 +52,7 @@ class Metric:
     @property
     def by_operation(self) -> bool:
         """Whether it measures requests, each of which belongs to one operation."""
-        return self.measure in ("latency", "response_speed", "failed", "client_failed")
+        return self.measure in ("latency", "response_speed", "failed", "client_error")
 
     @property
     def worse(self) -> Worse:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from driftgate.clock import DAY, HOUR, MINUTE, TimeRange, next_second
@@ -34,15 +34,21 @@ class Activity:
     def releases(
         self, *, fewest: int = FEWEST_TO_RETURN, needs_other: bool = True
     ) -> list[Release]:
-        """Every release, including those whose spans were all rejected."""
+        """Every release, including those whose spans were rejected, at first or altogether."""
         found = find_releases(self.slots, fewest=fewest, needs_other=needs_other)
-        unseen: dict[str, list[Rejection]] = defaultdict(list)
+        rejected: dict[str, list[Rejection]] = defaultdict(list)
         for each in self.own_rejections:
-            if each.version is not None and each.version not in self.ever:
-                unseen[each.version].append(each)
-        return found + [
-            Release(version, min(e.first_at for e in own), [], max(e.last_at for e in own))
-            for version, own in unseen.items()
+            if each.version is not None:
+                rejected[each.version].append(each)
+        began = {name: min(each.first_at for each in own) for name, own in rejected.items()}
+        return [
+            each
+            if each.is_return
+            else replace(each, began=min(each.began, began.get(each.version, each.began)))
+            for each in found
+        ] + [
+            Release(name, began[name], [], max(each.last_at for each in rejected[name]))
+            for name in rejected.keys() - self.ever.keys()
         ]
 
     def rejected(self, window: TimeRange, version: str | None = None) -> dict[str, int]:
