@@ -35,8 +35,8 @@ def test_regrouped_spans_count_once_across_transports_and_restarts(
 
 
 @on_linux
-def test_ids_in_span_names_overflow_visibly_and_harm_no_other_project(tmp_path, store, settings):
-    def orders(first):
+def test_countless_span_names_overflow_visibly_and_harm_no_other_project(tmp_path, store, settings):
+    def posts(first):
         now = time.time_ns()
         named = (span(now, name=f"GET /posts/slug{first + number}") for number in range(2000))
         return request(named, project="noisy")
@@ -48,8 +48,8 @@ def test_ids_in_span_names_overflow_visibly_and_harm_no_other_project(tmp_path, 
         Client(server.url) as client,
     ):
         for first in range(0, 100_000, 4000):
-            over_grpc(orders(first))
-            over_http(orders(first + 2000))
+            over_grpc(posts(first))
+            over_http(posts(first + 2000))
             over_http(request([span(time.time_ns(), 70, f"GET /page{first}")], project="quiet"))
             if first == 36_000:  # Every cache has filled once.
                 peak = megabytes(server, "VmHWM")

@@ -134,6 +134,12 @@ def test_figures_are_the_same_as_stored_and_after_upkeep(service, upkeep, clock)
         upkeep.run()
 
 
+def test_client_errors_were_not_measured_and_do_not_read_as_none(service):
+    metrics = service.figures(replace(SHOP, period="all", service_version="all")).metrics
+    assert metrics["error_rate"].samples > 0
+    assert "client_error_rate" not in metrics
+
+
 def test_a_window_finds_its_edges(service):
     found = [
         service.figures(replace(SHOP, since=since)).totals.spans

@@ -7,7 +7,7 @@ or `.` make a word. docs/spans.md has the rules, with examples.
 import numpy as np
 
 from driftgate.kernels.compiling import Array, inlined, kernel
-from driftgate.kernels.hashing import byte, hash_bytes, word
+from driftgate.kernels.hashing import byte, hash_bytes
 
 _DIGIT, _HEX_LETTER, _OTHER_LETTER, _JOINER = 1, 2, 4, 8
 _IN_PIECE = _DIGIT | _HEX_LETTER | _OTHER_LETTER
@@ -19,7 +19,6 @@ _CLASSES[list(b"-_.")] = _JOINER
 
 _DASH, _POINT = b"-."
 _LOWER_CASE = 0x20
-_EACH_BYTE = 0x0101010101010101
 _UUID_LENGTH, _UUID_DASHES = 36, (8, 13, 18, 23)
 _LONGEST_DATE = 8
 
@@ -35,23 +34,6 @@ _FAMILIES = np.array([int.from_bytes(name[-7:].encode()) for name in _MODEL_FAMI
 @inlined
 def _class(data: Array, at: int, end: int) -> int:
     return int(np.int64(_CLASSES[byte(data, at)])) if at < end else 0
-
-
-@inlined
-def has_digit(data: Array, at: int, end: int) -> bool:
-    """Whether a range may hold a digit, as every id does. It tests eight bytes at once."""
-    if end - at < 8:
-        classes = 0
-        for index in range(at, end):
-            classes |= _class(data, index, end)
-        return classes & _DIGIT != 0
-    found = 0
-    while at < end:
-        # Digits become 0 to 9, which are the only values that stay below 128 when 118 is added.
-        values = (word(data, min(at, end - 8)) ^ 0x30 * _EACH_BYTE) & 0x7F * _EACH_BYTE
-        found |= ~(values + 118 * _EACH_BYTE) >> 7 & _EACH_BYTE
-        at += 8
-    return found != 0
 
 
 @inlined

@@ -13,7 +13,7 @@ from driftgate.clock import MINUTE
 from driftgate.errors import TooLargeError
 from driftgate.kernels.compiling import Array, inlined, kernel, prefetch
 from driftgate.kernels.hashing import byte, hash_bytes, mix, word
-from driftgate.otlp.ids import has_digit, hash_without_ids
+from driftgate.otlp.ids import hash_without_ids
 from driftgate.otlp.keys import (
     ABSENT,
     DROPPED_EVENTS,
@@ -78,6 +78,7 @@ _ZERO, _POINT, _MINUS, _QUERY, _SPACE = b"0.-? "
 _ENDS_MARKED_TEXT = tuple(b";(: ")
 _LONGEST_MARKED_TEXT, _LARGEST_MARKED_NUMBER = 128, 1e9
 _MOST_ITEMS = 64
+_RECENT_NAMES = 256
 
 Place = Any
 """Callers convert it with `np.int64`, or Numba would compile a kernel again for each constant."""
@@ -145,8 +146,9 @@ def _scan_at_most(room: int, data: Array, table: KeyTable) -> Spans | None:
     columns = np.empty((room + 2, table.width), np.int64)
     shapes = np.empty((2, room), np.int64)
     index = np.zeros(2 << room.bit_length(), np.int32)
+    recent = np.zeros((_RECENT_NAMES, 2), np.int64)
     count, distinct = _scan(
-        data, table.slots, table.span_labels, _SHAPE_SEED, columns, shapes, index
+        data, table.slots, table.span_labels, _SHAPE_SEED, columns, shapes, index, recent
     )
     if count > room:
         return None
@@ -242,7 +244,7 @@ def _read_scope(data: Array, at: int, end: int, slots: Array, row: Array, ranks:
                 _read_rare_attribute(data, start, inner, np.int64(IN_SCOPE), slots, row, ranks)
 
 
-@kernel
+@inlined
 def _is_known_name(data: Array, at: int, end: int, slots: Array) -> bool:
     last_word = end
     while last_word > at and byte(data, last_word - 1) != _SPACE:
@@ -251,23 +253,41 @@ def _is_known_name(data: Array, at: int, end: int, slots: Array) -> bool:
     return _find(slots, name, name) >= 0 or _find(slots, path, path) >= 0
 
 
-@inlined
-def _hash_name(state: int, data: Array, at: int, end: int, slots: Array) -> int:
-    if has_digit(data, at, end) and not _is_known_name(data, at, end, slots):
-        return hash_without_ids(state, data, at, end)
-    return hash_bytes(state, data, at, end)
+@kernel
+def _hash_new_name(seed: int, data: Array, at: int, end: int, slots: Array) -> int:
+    if _is_known_name(data, at, end, slots):
+        return hash_bytes(seed, data, at, end)
+    return hash_without_ids(seed, data, at, end)
 
 
 @inlined
-def _shape(state: int, data: Array, row: Array, slots: Array, labels: tuple[int, int, int]) -> int:
+def _hash_name(seed: int, data: Array, at: int, end: int, slots: Array, recent: Array) -> int:
+    """Hash a name without its ids. `recent` pairs that hash with the hash of the name as sent."""
+    sent = hash_bytes(seed, data, at, end)
+    slot = sent & _RECENT_NAMES - 1
+    if recent[slot, 0] != sent:
+        recent[slot, 0], recent[slot, 1] = sent, _hash_new_name(seed, data, at, end, slots)
+    return int(recent[slot, 1])
+
+
+@inlined
+def _shape(
+    state: int,
+    seed: int,
+    data: Array,
+    row: Array,
+    slots: Array,
+    labels: tuple[int, int, int],
+    recent: Array,
+) -> int:
     at, end = unpack(row[NAME])
-    state = _hash_name(state, data, at, end, slots)
+    state = mix(state, _hash_name(seed, data, at, end, slots, recent))
     for column in range(labels[0], labels[1]):
         if row[column] != ABSENT:
             at, end = unpack(row[column])
             tag, value, value_end = any_value(data, at, end)
             if tag == STRING_VALUE:
-                state = _hash_name(mix(state, column), data, value, value_end, slots)
+                state = mix(state + column, _hash_name(seed, data, value, value_end, slots, recent))
             else:
                 state = hash_bytes(mix(state, -column), data, at, end)
     state = mix(state, row[END] // SHAPE_PERIOD << 33 ^ row[KIND] << 1 ^ (row[PARENT_ID] == 0))
@@ -283,6 +303,7 @@ def _scan(
     columns: Array,
     shapes: Array,
     index: Array,
+    recent: Array,
 ) -> tuple[int, int]:
     shared, ranks = columns[-2], columns[-1]
     count = distinct = group_end = 0
@@ -318,7 +339,7 @@ def _scan(
                     row[column] = shared[column]
                 _read_span(data, start, at, slots, row, ranks)
 
-                shape = _shape(scope_hash, data, row, slots, labels)
+                shape = _shape(scope_hash, seed, data, row, slots, labels, recent)
                 slot = shape & len(index) - 1
                 while index[slot] and shapes[0, index[slot] - 1] != shape:
                     slot = slot + 1 & len(index) - 1
