@@ -14,6 +14,8 @@ Action = Literal["snapshot", "import", "rebind", "restore", "delete"]
 class History:
     """How the scope behaved before the pin, which tells a change from its usual ups and downs."""
 
+    runs: Count = 0
+    """How many runs of a suite were pinned. 0 for a service."""
     quietest: list[float | None] = field(default_factory=list)
     """For each hour of the day in UTC, the fewest requests a minute. Null if it was never seen."""
     stretch_minutes: Count = 0

@@ -31,6 +31,8 @@ class SnapshotOptions:
     replaces: Baseline | None = None
     """What that file holds now, so that changes and losses are reported as for a record."""
     cases: dict[str, CaseResult] | None = None
+    run_ends: list[int] | None = None
+    """Under `driftgate run`: the instant that follows each run of the command."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +52,8 @@ class CheckOptions:
     """Seconds since the first look. A relative window starts where it did then."""
     pin_flags: list[str] | None = None
     """What this caller would add to `driftgate snapshot`, for advice: its file and its address."""
+    runs: int | None = None
+    """Under `driftgate run`: how many runs of the command the window holds."""
     run_command: list[str] | None = None
     """The command that `driftgate run` wraps, if that is the caller."""
 

@@ -108,6 +108,8 @@ class CheckResult:
     notes: list[str] = field(default_factory=list)
     more_data_could_help: bool = False
     """Whether it is inconclusive, and a longer window could change that."""
+    is_borderline: bool = False
+    """Whether it passed with something beyond its tolerance but within noise."""
     page_url: str | None = None
     """The server's page for this window. Null without a server, or if no window was read."""
 

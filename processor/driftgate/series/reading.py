@@ -76,7 +76,7 @@ class Reader:
     """Reads one snapshot of the store. An edge that is no longer known exactly moves inward."""
 
     def __init__(self, connection: Connection, now: int, grant: Grant = EVERYTHING) -> None:
-        self._connection, self._now, self._grant = connection, now, grant
+        self.connection, self._now, self._grant = connection, now, grant
         self._buckets = Buckets(connection)
         self._find_labels = partial(labels.find, connection)
         self._roots_by_project: dict[str, list[Bucket]] = {}
@@ -181,7 +181,7 @@ class Reader:
         return kept
 
     def rejections(self, project: str | None) -> list[Rejection]:
-        found = rejections.read(self._connection, project)
+        found = rejections.read(self.connection, project)
         return [each for each in found if self._grant.covers(each.project)]
 
     def _children(self, parents: Sequence[Bucket]) -> dict[int | None, list[Bucket]]:
@@ -193,7 +193,7 @@ class Reader:
 
     @cached_property
     def _unfolded(self) -> Unfolded:
-        return Unfolded.of(journal.read(self._connection), self._find_labels)
+        return Unfolded.of(journal.read(self.connection), self._find_labels)
 
     def _roots(self, project: str | None) -> list[Bucket]:
         self._grant.require_project(project)

@@ -54,7 +54,7 @@ def take_snapshot(context: Context, selection: Selection, options: SnapshotOptio
         figures = replace(figures, notes=[f"Only cases were pinned, and no metric. {why}"])
     policy = context.policy(project, figures.metrics, (), options.min_samples)
     baseline = pin(figures, policy, to_datetime(context.clock.now() // SECOND * SECOND), cases)
-    baseline = replace(baseline, history=history)
+    baseline = replace(baseline, history=replace(history, runs=len(options.run_ends or ())))
     if not options.record:
         changed = replacement_changes(options.replaces, baseline, "snapshot", force=options.force)
         return Pinned(baseline=baseline, revision=None, changes=changed, notes=figures.notes)
