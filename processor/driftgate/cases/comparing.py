@@ -1,10 +1,8 @@
 """Compares an evaluation suite's results with its pinned state."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from driftgate.documents.cases import Case, CaseComparison, CaseFinding, CaseResult, CaseState
-from driftgate.documents.reasons import Reason, because
 from driftgate.documents.wording import listed
 
 LARGEST_SCORE_DROP = 0.05
@@ -40,48 +38,39 @@ def describe_change(old: Mapping[str, Case], new: Mapping[str, Case]) -> str:
     return f"from {len(old):,} to {len(new):,}{''.join(details)}"
 
 
-@dataclass(frozen=True)
-class JudgedCases:
-    comparison: CaseComparison
-    reasons: list[Reason]
-    """One for each of its findings, which have no words yet."""
-
-
-def judge_cases(pinned: Mapping[str, Case], results: Mapping[str, CaseResult]) -> JudgedCases:
+def judge_cases(pinned: Mapping[str, Case], results: Mapping[str, CaseResult]) -> CaseComparison:
     judged = [
         found
         for name, case in pinned.items()
         if case["pass"] and (found := _judge(name, case, results.get(name)))
     ]
-    judged.sort(key=lambda each: (each[0].status != "drift", each[0].current != "fail"))
+    judged.sort(key=lambda each: (each.status != "drift", each.current != "fail"))
     failed = [name for name, case in pinned.items() if not case["pass"]]
     passes = {name for name, result in results.items() if result["pass"]}
-    comparison = CaseComparison(
+    return CaseComparison(
         ok=passing(pinned) - len(judged),
-        findings=[finding for finding, _ in judged],
+        findings=judged,
         new=[name for name in pinnable(results) if name not in pinned],
         fixed=[name for name in failed if name in passes],
         already_failing=[name for name in failed if name not in passes],
     )
-    return JudgedCases(comparison, [reason for _, reason in judged])
 
 
-def _judge(name: str, pinned: Case, result: CaseResult | None) -> tuple[CaseFinding, Reason] | None:
+def _judge(name: str, pinned: Case, result: CaseResult | None) -> CaseFinding | None:
     before, after = pinned.get("score"), result.get("score") if result else None
     states: dict[bool | None, CaseState] = {True: "pass", False: "fail", None: "skipped"}
     state = states[result["pass"]] if result else "absent"
     if state != "pass":
-        codes = {"fail": "case_fail", "skipped": "case_skipped", "absent": "case_absent"}
-        drifted, code = state != "absent", codes[state]
+        drifted = state != "absent"
     elif before is None:
         return None
     elif after is None:
-        drifted, code = False, "score_lost"
+        drifted = False
     elif round(before - after, 9) > LARGEST_SCORE_DROP:
-        drifted, code = True, "score_fell"
+        drifted = True
     else:
         return None
-    finding = CaseFinding(
+    return CaseFinding(
         case=name,
         status="drift" if drifted else "unmeasured",
         current=state,
@@ -89,4 +78,3 @@ def _judge(name: str, pinned: Case, result: CaseResult | None) -> tuple[CaseFind
         current_score=after,
         reason="",
     )
-    return finding, because(code, before=before, after=after)

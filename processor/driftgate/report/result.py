@@ -1,35 +1,25 @@
 """The last step of a check: judgements become the `CheckResult`, with its sentences."""
 
-from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
 from textwrap import shorten
-from typing import NamedTuple
 from urllib.parse import urlencode
 
-from driftgate.cases.comparing import JudgedCases, passing
 from driftgate.clock import to_datetime
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.cases import CaseComparison
 from driftgate.documents.figures import ALL_VERSIONS, UNSET, Source
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.documents.result import VERDICTS, CheckResult, NewRow, Part, RowFinding, Verdict
-from driftgate.documents.wording import counted, moment
+from driftgate.documents.wording import moment
 from driftgate.gate.explaining import unit_factor
 from driftgate.gate.judge import Judgement
+from driftgate.report.cases import PartResult, cases_in_words, cases_notes, cases_parts
 from driftgate.report.escaping import command
 from driftgate.report.sentences import OF_BASELINE, Terms, say
 from driftgate.report.summary import LONGEST, in_words, summarise
 
 _WORST_FIRST: list[Verdict] = ["drift", "inconclusive", "pass"]
-
-
-class _PartResult(NamedTuple):
-    """The verdict on the metrics or on the cases."""
-
-    verdict: Verdict
-    wordings: list[str]
-    """From the fullest to the briefest."""
 
 
 def describe(judgement: Judgement, terms: Terms = OF_BASELINE) -> CheckResult:
@@ -109,32 +99,24 @@ def nothing_compared(why: str, source: Source | None = None) -> CheckResult:
 
 def with_cases(
     metrics: CheckResult | None,
-    cases: JudgedCases | None,
+    cases: CaseComparison | None,
     baseline: Baseline,
     source: Source,
     only: Part | None,
 ) -> CheckResult:
     """Joins the verdicts on the metrics and on the cases. Either may not have been judged."""
     result = metrics or CheckResult(verdict="inconclusive", exit_code=2, summary="", source=source)
-    notes, comparison = list(result.notes), None
-    if cases:
-        pairs = zip(cases.comparison.findings, cases.reasons, strict=True)
-        findings = [replace(finding, reason=say(reason)) for finding, reason in pairs]
-        comparison = replace(cases.comparison, findings=findings)
-        if not baseline.cases:
-            notes.append("The baseline has no cases; pin them with `driftgate snapshot --cases`.")
-
-    parts: list[_PartResult] = []
-    if only != "metrics" and (count := passing(baseline.cases)):
-        parts.append(_cases_part(comparison) if comparison else _not_given(count))
+    comparison = cases and cases_in_words(cases)
+    notes = [*result.notes, *(cases_notes(comparison, baseline) if comparison else [])]
+    parts = [] if only == "metrics" else cases_parts(comparison, baseline)
     can_wait = not parts or parts[0].verdict == "pass"
     # With no metric gated, the cases decide alone.
     if metrics and (metrics.decisive or metrics.doubts or not metrics.window or not parts):
-        parts.append(_PartResult(metrics.verdict, [metrics.summary]))
+        parts.append(PartResult(metrics.verdict, [metrics.summary]))
     if not parts:
         lacks = "no passing case" if only else "no metric and no passing case"
         empty = f"Could not compare: nothing was compared, because the baseline has {lacks}."
-        parts.append(_PartResult("inconclusive", [empty]))
+        parts.append(PartResult("inconclusive", [empty]))
     parts.sort(key=lambda part: _WORST_FIRST.index(part.verdict))
     return replace(
         result,
@@ -148,27 +130,7 @@ def with_cases(
     )
 
 
-def _not_given(count: int) -> _PartResult:
-    advice = "pass --cases FILE, or --only metrics."
-    fully = f"No results were given for the baseline's {counted(count, 'passing case')}; {advice}"
-    return _PartResult("inconclusive", [fully, f"No cases were given; {advice}"])
-
-
-def _cases_part(comparison: CaseComparison) -> _PartResult:
-    if not comparison.findings:
-        return _PartResult(
-            "pass", [f"{counted(comparison.ok, 'case')} compared, and none regressed."]
-        )
-    first = comparison.findings[0]
-    count = Counter(each.status for each in comparison.findings)[first.status]
-    what = "regressed" if first.status == "drift" else "could not be compared"
-    brief = f"{counted(count, 'case')} {what}"
-    more = f", and {count - 1:,} more" if count > 1 else ""
-    wordings = [f"{brief}: {first.case!r} ({first.reason}){more}.", f"{brief}."]
-    return _PartResult("drift" if first.status == "drift" else "inconclusive", wordings)
-
-
-def _summary(parts: list[_PartResult], only: Part | None) -> str:
+def _summary(parts: list[PartResult], only: Part | None) -> str:
     """The worse verdict comes first. One that passed is mentioned only if both did."""
     told = [each.wordings for each in parts if each.verdict != "pass" or parts[0].verdict == "pass"]
     if not only and len(told) == len(told[0]) == 1:

@@ -187,12 +187,6 @@ SENTENCES = {
     "rate_moved": "{usage} {before:amount} to {after:amount}",
     "rate_origin": "priced by the {after}, not the {before}",
     "other_rates": "other classes or tiers are priced",
-    # Cases
-    "case_absent": "it is not in the results",
-    "case_fail": "it now fails",
-    "case_skipped": "it is now skipped",
-    "score_lost": "its score was {before:g}, and it has none now",
-    "score_fell": "its score fell from {before:g} to {after:g}",
 }
 """Templates for `str.format`, over a reason's facts and the `Terms`. `_FORMS` adds formats."""
 
