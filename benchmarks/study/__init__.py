@@ -1,1 +1,1 @@
-"""How often the gate is right, beside the plain rule: `python -m benchmarks.study`."""
+"""How often the gate is right, measured through the real service: `python -m benchmarks.study`."""
