@@ -12,8 +12,11 @@ from benchmarks.study.traffic import Traffic
 TRIALS = 100
 """Pins for each series."""
 
-RELEASE_RED = {}
-"""How often the first release, 5a83573, was red for each public series, in this same study."""
+RELEASE_RED = {"Azure LLM tokens": 16.0, "Nezha shop": 53.0, "vLLM": 0.0, "LLMPerf": 79.0}
+"""The percentage of unchanged checks that release 5a83573 made red, for each public series.
+
+It was measured by this part, with 100 trials. The target is a third of it.
+"""
 
 _SIZE, _LOOKS, _TRIALS_A_JOB = 200, 10, 20
 _WORSE, _WAITED = "+40%", "ten looks"
@@ -33,10 +36,12 @@ def report(outcomes):
             *outcomes.red_cells(row),
             outcomes.share(row, _WAITED, "drift"),
             *outcomes.caught_cells(row, _WORSE),
+            RELEASE_RED.get(row, ""),
         ]
         for row in outcomes.rows
     ]
-    return table([*RED_COLUMNS, "Drift in ten looks", "+40% is drift", "+40% passes"], rows)
+    columns = ["Drift in ten looks", "+40% is drift", "+40% passes", "Red in release 5a83573"]
+    return table(RED_COLUMNS + columns, rows)
 
 
 def misses(outcomes):
