@@ -5,11 +5,17 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
 
-from benchmarks.study import draws, regressions, runs, service
+from benchmarks.study import draws, flaky, regressions, runs, service
 from benchmarks.study.outcomes import Outcomes
 from benchmarks.study.series import RECORDINGS
 
-PARTS = {"runs": runs, "service": service, "draws": draws, "regressions": regressions}
+PARTS = {
+    "runs": runs,
+    "flaky": flaky,
+    "service": service,
+    "draws": draws,
+    "regressions": regressions,
+}
 """Each has a default for `TRIALS`, `jobs` that yield outcomes, a `report` and its `misses`."""
 
 

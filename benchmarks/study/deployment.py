@@ -68,9 +68,9 @@ class Deployment:
             pass
         self._upkeep.expire()
 
-    def pin(self, run_ends=None):
+    def pin(self, run_ends=None, cases=None):
         self.tidy()
-        options = SnapshotOptions(run_ends=run_ends)
+        options = SnapshotOptions(run_ends=run_ends, cases=cases)
         return self._service.snapshot(Selection(project=self._project), options)
 
     def pin_runs(self, runs):

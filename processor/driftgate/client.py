@@ -14,7 +14,7 @@ import msgspec
 from driftgate.clock import Clock
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
 from driftgate.documents.calibration import Calibration
-from driftgate.documents.cases import Suite, validate_scores
+from driftgate.documents.cases import Suite, validate_cases
 from driftgate.documents.figures import Figures, Project
 from driftgate.documents.loading import SAVED_RECORDS, LoadedRecord
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
@@ -233,7 +233,7 @@ class Client:
     def _send(
         self, method: str, route: str, query: Mapping[str, Any], body: Mapping[str, Any] | None
     ) -> httpx.Response:
-        validate_scores((body or {}).get("cases"))  # JSON would turn a NaN into no score.
+        validate_cases((body or {}).get("cases"))  # JSON would turn a NaN into no score.
         return self._request(
             method,
             route,

@@ -113,8 +113,11 @@ def test_the_same_test_in_two_other_browsers_does_not_outvote_a_failure():
 @pytest.mark.parametrize(
     ("tries", "expected"),
     [
-        ([(True, 1.0), (True, 0.5), (False, 0.0)], {"pass": True, "score": 0.5}),
-        ([(True, 1.0), (False, None)], {"pass": False, "score": 1.0}),
+        (
+            [(True, 1.0), (True, 0.5), (False, 0.0)],
+            {"pass": True, "score": 0.5, "tries": "PPF", "scores": [1.0, 0.5, 0.0]},
+        ),
+        ([(True, 1.0), (False, None)], {"pass": False, "score": 1.0, "tries": "PF"}),
         ([(True, None), (None, None), (None, None)], {"pass": True, "score": None}),
         ([], {"pass": None, "score": None}),
     ],
@@ -154,7 +157,9 @@ def test_files_as_people_save_them(text, encoding):
         ('{"cases": {"a": {"pass": "false"}}}', "Case 'a' is not valid"),
         ('{"cases": {"a": {"score": 1}}}', "Case 'a' is not valid"),
         ('{"cases": {"a": {"pass": true, "score": "1"}}}', "Case 'a' is not valid"),
-        ('{"cases": {"a": {"pass": true, "scores": 1}}}', "unknown key 'scores'"),
+        ('{"cases": {"a": {"pass": true, "scor": 1}}}', "unknown key 'scor'"),
+        ('{"cases": {"a": {"pass": true, "tries": "FF"}}}', "contradict"),
+        ('{"cases": {"a": {"pass": true, "score": 1, "scores": [0, 0]}}}', "must be the mean"),
         ('{"cases": {"a": {"pass": true, "score": NaN}}}', "no NaN"),
         ('{"cases": {" ": {"pass": true}}}', "empty id"),
         ('{"cases": {}, "at": "yesterday"}', "`at` must be a time"),

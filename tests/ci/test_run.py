@@ -1,6 +1,8 @@
 import json
 import os
 import pty
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -79,7 +81,7 @@ def test_drift_is_a_failure_in_a_report_that_the_command_does_not_corrupt(cli, b
 
     assert outcome.code == 1
     assert isinstance(next(iter(suite)).result[0], Failure)
-    assert "driftgate run -o FILE" in outcome.err
+    assert "driftgate run -p shop -o baseline.json -- " in outcome.err
 
 
 def test_a_config_gives_its_policy_and_not_its_store(cli, baseline):
@@ -122,6 +124,7 @@ def test_a_command_that_fails_pins_nothing(cli, script, cause):
         (["-o", "corrupt.json/new.json"], 5, "Cannot write"),
         (["-o", "new.json", "--min-samples", "0"], 5, "min"),
         (["-o", "new.json", "--period", "soon"], 5, "soon"),
+        (["-o", "new.json", "--repeat", "0"], 5, "--repeat must be from 1"),
         (["-o", "new.json", "--only", "cases"], 5, "use -b"),
     ],
 )
@@ -174,6 +177,70 @@ def test_cases_are_this_runs_and_silence_never_passes(cli):
     assert cli(*check, "--", *writing("c.json", False)).code == 1
 
 
+def taking_turns(*runs):
+    """A suite that writes the next of these results each time, and then the last one again."""
+    Path("turns").write_text(
+        "".join(
+            json.dumps({"cases": {name: {"pass": name not in failing} for name in "abc"}}) + "\n"
+            for failing in runs
+        )
+    )
+    Path("ran").write_text("")
+    return then('echo >> ran && head -n "$(wc -l < ran)" turns | tail -n 1 > c.json')
+
+
+def runs_made():
+    return len(Path("ran").read_text())
+
+
+def test_a_steady_case_that_flips_is_tried_again_and_the_advice_accepts_it(cli):
+    pin, check = (("run", flag, "b.json", "--cases", "c.json") for flag in ("-o", "-b"))
+    assert cli(*pin, "--repeat", 3, "--", *taking_turns("")).code == 0
+    pinned = json.loads(Path("b.json").read_text())
+    assert (pinned["history"]["runs"], pinned["cases"]["a"]["tries"]) == (3, "PPP")
+    assert pinned["metrics"]["latency_p50_ms"]["samples"] == 180
+
+    only_cases = (*check, "--only", "cases")
+    assert (cli(*only_cases, "--", *taking_turns("")).code, runs_made()) == (0, 1)
+    once = cli(*check, "--", *taking_turns("a", ""))
+    assert (once.code, runs_made()) == (0, 3)
+    assert "Run 2 of up to 3, because case 'a' flipped" in once.err
+    assert "a: it passed 3 of 3 when pinned, and 2 of 3 now" in once.out
+    assert (cli(*check, "--repeat", 1, "--", *taking_turns("a", "")).code, runs_made()) == (1, 1)
+
+    broken = cli(*check, "--format", "json", "--", *taking_turns("a"))
+    assert (broken.code, runs_made()) == (1, 2)
+    assert broken.json["accept_command"] in broken.json["summary"]
+    assert cli(*shlex.split(broken.json["accept_command"])[1:]).code == 0
+    assert runs_made() == 2 + 3
+    assert cli(*check, "--", *taking_turns("a")).code == 0
+
+
+def test_a_flaky_suite_repeats_until_a_flip_is_cleared_or_proven(cli):
+    pin, check = (("run", flag, "b.json", "--cases", "c.json") for flag in ("-o", "-b"))
+    assert cli(*pin, "--repeat", 3, "--", *taking_turns("", "c", "")).code == 0
+    check += ("--only", "cases")
+
+    assert (cli(*check, "--", *taking_turns("c")).code, runs_made()) == (0, 1)
+    assert (cli(*check, "--", *taking_turns("a", "")).code, runs_made()) == (0, 2)
+    assert (cli(*check, "--", *taking_turns("a")).code, runs_made()) == (1, 3)
+
+    undecided = cli(*check, "--repeat", 1, "--", *taking_turns("abc"))
+    assert undecided.code == 2
+    advised = re.search(r"Check again with (--repeat \d+)", undecided.out)[1].split()
+    assert cli(*check, *advised, "--", *taking_turns("abc")).code == 1
+
+
+def test_a_repeat_that_sends_nothing_is_not_pinned_as_a_run(cli):
+    cached = ["sh", "-c", '[ -e cache ] || { touch cache; "$@"; }', "sh", *SUITE]
+    outcome = cli("run", "-o", "b.json", "--repeat", 2, "--", *cached)
+    assert (outcome.code, Path("b.json").exists()) == (2, False)
+    assert "A repeat of the command sent no new spans" in outcome.err
+
+    Path("cache").unlink()
+    assert cli("run", "-o", "b.json", "--repeat", 1, "--", *cached).code == 0
+
+
 def test_one_stale_report_in_a_folder_is_refused(cli, baseline):
     Path("reports").mkdir()
     Path("reports/old.xml").write_text('<testsuite><testcase name="gone"/></testsuite>')
@@ -199,6 +266,9 @@ def test_another_projects_spans_do_not_vouch(cli, baseline, monkeypatch):
     outcome = cli("run", "-b", baseline, "--", *SUITE)
     assert outcome.code == 2
     assert "only of 'bank'" in outcome.out
+
+    monkeypatch.setenv("OTEL_SERVICE_NAME", re.search(r"service name to '(\w+)'", outcome.out)[1])
+    assert cli("run", "-b", baseline, "--", *SUITE).code == 0
 
 
 _COUNTS_SIGNALS = """

@@ -96,10 +96,14 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
 
 
 def baseline_bytes(baseline: Baseline) -> bytes:
-    """Indented, with each figure and each sketch on one line, so that a diff shows what moved."""
+    """Indented, with each figure, case and sketch on one line, so a diff shows what moved."""
     document = msgspec.to_builtins(baseline)
     document["sketches"] = {
         name: msgspec.Raw(msgspec.json.encode(sketch)) for name, sketch in baseline.sketches.items()
+    }
+    document["cases"] = {
+        name: msgspec.Raw(msgspec.json.format(msgspec.json.encode(case), indent=0))
+        for name, case in baseline.cases.items()
     }
     return printable_json(_lay_out(document, b"\n").decode()).encode() + b"\n"
 

@@ -9,6 +9,7 @@ import msgspec
 
 from driftgate.clock import period_start
 from driftgate.documents.baseline import Baseline
+from driftgate.documents.cases import case_fault
 from driftgate.documents.figures import MAX_NAME_LENGTH, Figure, Usage
 from driftgate.documents.source import is_usable_name, normalise_source
 from driftgate.errors import DriftgateError, MalformedError
@@ -64,8 +65,8 @@ def _faults(baseline: Baseline) -> Iterator[str]:
     if len(quietest) not in (0, 24) or not _are_amounts([each or 0 for each in quietest]):
         yield "history.quietest must be empty, or 24 rates that are finite and not negative"
     for name, case in baseline.cases.items():
-        if not math.isfinite(case.get("score") or 0):
-            yield f"the score of cases[{name!r}] must be finite"
+        if fault := case_fault(name, case):
+            yield f"the {fault}"
     for name, sketch in baseline.sketches.items():
         means, weights = [c.m for c in sketch.centroids], [c.c for c in sketch.centroids]
         amounts = weights if name.startswith("metrics.") else means + weights

@@ -1,9 +1,9 @@
-"""Reads a suite's results from JSON or JUnit XML, and gives each case one result."""
+"""Reads a suite's results from JSON or JUnit XML, and gathers each case's tries."""
 
 import codecs
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from statistics import mean
@@ -14,7 +14,7 @@ import msgspec
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
-from driftgate.documents.cases import CaseResult, Suite
+from driftgate.documents.cases import CaseResult, Suite, scores_of, tries_of, validate_cases
 from driftgate.documents.decoding import parse_json, refuse_unknown_keys
 from driftgate.errors import DriftgateError, MalformedError
 
@@ -71,23 +71,31 @@ def _one_try(name: str, written: Any) -> CaseResult:
         raise MalformedError(f"Case {name!r} is not valid: {error}.") from None
     if unknown := sorted(written.keys() - result.keys()):
         raise MalformedError(
-            f"Case {name!r} has the unknown key {unknown[0]!r}. Its keys are `pass` and `score`."
+            f"Case {name!r} has the unknown key {unknown[0]!r}. "
+            "Its keys are `pass`, `score`, `tries` and `scores`."
         )
+    validate_cases({name: result})
     return result
 
 
-def read_cases(path: Path | None) -> dict[str, CaseResult] | None:
-    """Read one file, or a folder of JUnit reports such as Maven and Gradle write."""
-    if path is None:
-        return None
+def read_cases(*paths: Path) -> dict[str, CaseResult] | None:
+    """Read files or folders, each of which is one run of the suite."""
+    return join_runs(map(_read_path, paths)) if paths else None
+
+
+def _read_path(path: Path) -> dict[str, CaseResult]:
     files = case_files(path)
     if not files:
-        raise DriftgateError(f"Cannot use the folder {path} as cases. It holds no .xml file.")
-    return join(map(_read_cases_file, files))
+        raise DriftgateError(
+            f"Cannot use the folder {path} as cases. It holds no .xml file and no .json file."
+        )
+    return _join(map(_read_cases_file, files), _all_of)
 
 
 def case_files(path: Path) -> list[Path]:
-    return sorted(path.glob("*.xml")) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    return sorted(path.glob("*.xml")) or sorted(path.glob("*.json"))
 
 
 def _read_cases_file(path: Path) -> dict[str, CaseResult]:
@@ -101,7 +109,8 @@ def _read_cases_file(path: Path) -> dict[str, CaseResult]:
 
 def read_junit(data: bytes) -> dict[str, CaseResult]:
     """Read JUnit XML as pytest, Jest, Node, Go and Surefire write it."""
-    return join(_suite_results(path, suite) for path, suite in _suites(_parse(data)))
+    suites = (_suite_results(path, suite) for path, suite in _suites(_parse(data)))
+    return _join(suites, _as_one_try)
 
 
 def _suite_results(path: tuple[str, ...], suite: Element) -> dict[str, CaseResult]:
@@ -208,28 +217,46 @@ def _tag(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def settle(tries: Sequence[CaseResult]) -> CaseResult:
-    """Combine a case's tries by majority and mean score. A tie fails, and skips are ignored."""
-    ran = [each for each in tries if each["pass"] is not None]
+def settle(results: Sequence[CaseResult]) -> CaseResult:
+    """Combine a case's results by majority and mean score. A tie fails, and skips are ignored."""
+    ran = [each for each in results if each["pass"] is not None]
     if not ran:
         return {"pass": None, "score": None}
     passes = sum(each["pass"] is True for each in ran)
-    scores = [score for each in ran if (score := each.get("score")) is not None]
+    scores = [score for each in ran for score in scores_of(each)]
     score = None if not scores else scores[0] if len(scores) == 1 else mean(scores)
-    return {"pass": 2 * passes > len(ran), "score": score}
+    settled: CaseResult = {"pass": 2 * passes > len(ran), "score": score}
+    if len(tries := "".join(map(tries_of, ran))) > 1:
+        settled["tries"] = tries
+    if len(scores) > 1:
+        settled["scores"] = scores
+    return settled
 
 
-def join(suites: Iterable[Mapping[str, CaseResult]]) -> dict[str, CaseResult]:
-    """Merge suites. An id that is in several of them fails if it fails in any."""
+def join_runs(runs: Iterable[Mapping[str, CaseResult]]) -> dict[str, CaseResult]:
+    return _join(runs, settle)
+
+
+def _join(
+    suites: Iterable[Mapping[str, CaseResult]],
+    combine: Callable[[Sequence[CaseResult]], CaseResult],
+) -> dict[str, CaseResult]:
     namesakes: dict[str, list[CaseResult]] = defaultdict(list)
     for suite in suites:
         for name, result in suite.items():
             namesakes[name].append(result)
-    return {name: each[0] if len(each) == 1 else _all_of(each) for name, each in namesakes.items()}
+    return {name: each[0] if len(each) == 1 else combine(each) for name, each in namesakes.items()}
 
 
 def _all_of(results: Sequence[CaseResult]) -> CaseResult:
+    """A folder's files may be browsers or shards, and not runs, so no failure is outvoted."""
     joined = settle(results)
     if any(each["pass"] is False for each in results):
         joined["pass"] = False
     return joined
+
+
+def _as_one_try(results: Sequence[CaseResult]) -> CaseResult:
+    """Namesakes in one report's suites are different tests, so they show no flakiness."""
+    joined = _all_of(results)
+    return {"pass": joined["pass"], "score": joined["score"]}

@@ -82,7 +82,7 @@ def snapshot(
         force=force,
         record=output is None,
         replaces=read_replaced(output, force=force) if output else None,
-        cases=read_cases(cases),
+        cases=read_cases(*cases or []),
     )
     with source.open(create=cases is not None) as operations:
         pinned = operations.snapshot(window.select(project), options)
@@ -121,7 +121,7 @@ def check(
         raise DriftgateError("--against-version takes no baseline: the control stands for one.")
     try:
         options = CheckOptions(
-            cases=read_cases(cases),
+            cases=read_cases(*cases or []),
             only=only,
             against_version=against_version,
             baseline=read_baseline(baseline) if baseline else None,

@@ -53,11 +53,11 @@ Force = Annotated[
     bool, Option("--force", help="Go ahead even if a gated metric or the cases would be lost.")
 ]
 Cases = Annotated[
-    Path | None,
+    list[Path] | None,
     Option(
         "--cases",
         metavar="FILE",
-        help="Evaluation results: JSON, JUnit XML, or a folder of the XML.",
+        help="Evaluation results: JSON, JUnit XML or a folder. Give it once for each run.",
     ),
 ]
 
@@ -82,10 +82,10 @@ class WindowFlags:
         return Selection(project=project, **vars(self))
 
 
-def file_words(baseline: Path | None, cases: Path | None) -> list[str]:
+def file_words(baseline: Path | None, cases: list[Path] | None) -> list[str]:
     """The flags that would pin to the files that a check read."""
-    files = {"-o": baseline, "--cases": cases}
-    return [word for flag, file in files.items() if file for word in (flag, str(file))]
+    files = [("-o", baseline), *(("--cases", each) for each in cases or [])]
+    return [word for flag, file in files if file for word in (flag, str(file))]
 
 
 def _variable_name(flag: str) -> str:

@@ -4,13 +4,14 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
-from driftgate.cases.reading import case_files, read_cases
+from driftgate.cases.reading import case_files, join_runs, read_cases
 from driftgate.cli.output import log_to_stderr
 from driftgate.clock import Clock
 from driftgate.config import Settings
@@ -32,7 +33,7 @@ _QUEUED_SPANS = 65_536  # An SDK silently drops a burst past its queue, of 2,048
 
 class Trial:
     def __init__(
-        self, command: list[str], cases: Path | None, settings: Settings, *, quiet: bool
+        self, command: list[str], cases: Sequence[Path], settings: Settings, *, quiet: bool
     ) -> None:
         if not shutil.which(command[0]):
             raise DriftgateError(
@@ -40,6 +41,9 @@ class Trial:
                 "For a shell's syntax, use `-- sh -c '...'`."
             )
         self._command, self._cases, self._quiet = command, cases, quiet
+        self.cases: dict[str, CaseResult] | None = None
+        """The results of every run so far."""
+        self._runs: list[dict[str, CaseResult]] = []
         # A deployed server's config may be given: its store and addresses are not this run's.
         judging = {
             name: getattr(settings, name) for name in (*MeasureSettings.model_fields, "policy")
@@ -58,12 +62,12 @@ class Trial:
             with closing(Database(path, create=True)) as database:
                 yield Service(database, self._settings, Clock())
 
-    def run(self) -> dict[str, CaseResult] | None:
-        """Run the command to fill the open store, and return the cases that it wrote."""
+    @contextmanager
+    def serving(self) -> Iterator[Callable[[], None]]:
+        """Start a server on the open store, and yield a function that runs the command once."""
         from driftgate.server.one_port import one_port
         from driftgate.server.run import Server
 
-        earlier = self._case_files()
         # The server is ready first. Starting beside the command, it could lose the earliest
         # spans, and would compete for the processor with what is being timed.
         with (
@@ -71,17 +75,23 @@ class Trial:
             Server(self._settings, Clock()) as server,
             one_port(server.grpc_address, server.url.removeprefix("http://")) as url,
         ):
-            _run_to_success(self._command, exporting_to(url, os.environ), quiet=self._quiet)
+            yield partial(self._run, exporting_to(url, os.environ))
+
+    def _run(self, environment: Mapping[str, str]) -> None:
+        earlier = self._case_files()
+        _run_to_success(self._command, environment, quiet=self._quiet)
         if stale := sorted(self._case_files() & earlier):
             raise DriftgateError(
                 f"The command did not write {stale[0][0]}, so its cases are an earlier run's. "
                 "Delete it, or have the command write it."
             )
-        return read_cases(self._cases)
+        if (results := read_cases(*self._cases)) is not None:
+            self._runs.append(results)
+            self.cases = join_runs(self._runs)
 
     def _case_files(self) -> set[tuple[Path, int, int]]:
         """List the files of cases, each with its inode and time, which a write would change."""
-        files = filter(Path.is_file, case_files(self._cases) if self._cases else [])
+        files = (file for path in self._cases for file in case_files(path) if file.is_file())
         return {(file, file.stat().st_ino, file.stat().st_mtime_ns) for file in files}
 
 

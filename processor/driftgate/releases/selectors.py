@@ -13,7 +13,7 @@ from driftgate.clock import (
     period_start,
     to_datetime,
 )
-from driftgate.documents.cases import validate_scores
+from driftgate.documents.cases import validate_cases
 from driftgate.documents.figures import ALL_VERSIONS, MAX_NAME_LENGTH
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.documents.source import is_usable_name
@@ -48,7 +48,7 @@ def validate_selection(selection: Selection, now: int) -> None:
 
 
 def validate_check(selection: Selection, options: CheckOptions) -> None:
-    validate_scores(options.cases)
+    validate_cases(options.cases)
     if not 1 <= options.looks <= _MOST_LOOKS:
         raise DriftgateError(f"looks must be from 1 to {_MOST_LOOKS:,}, not {options.looks}.")
     if not 0 <= options.waited <= _LONGEST_WAITED:

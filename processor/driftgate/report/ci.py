@@ -10,13 +10,19 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from driftgate.documents.result import CheckResult, Finding
 from driftgate.documents.wording import counted
+from driftgate.report.cases import figure_name
 from driftgate.report.check import finding_cells, new_row_line, verdict_title
 from driftgate.report.escaping import clipped
 
 State = Literal["passed", "failure", "error", "skipped"]
 """JUnit's states. Drift is a failure, and whatever could not be compared is an error."""
 
-_STATES: dict[str, State] = {"pass": "passed", "ok": "passed", "drift": "failure"}
+_STATES: dict[str, State] = {
+    "pass": "passed",
+    "ok": "passed",
+    "noise": "passed",
+    "drift": "failure",
+}
 
 MOST_TESTS = 1_000
 """GitLab drops a report of over 30 MB. The verdict comes first, and counts what was left out."""
@@ -58,6 +64,12 @@ def _entries(result: CheckResult) -> Iterator[ReportEntry]:
     if result.cases:
         if result.cases.ok:
             yield ReportEntry("cases that held", "passed", counted(result.cases.ok, "case"))
+        for total in result.cases.totals:
+            name = f"{figure_name(total)} of the cases"
+            yield ReportEntry(name, _state(total.status), total.reason)
+        if flips := result.cases.flips:
+            details = [f"{each.case}: {each.reason}" for each in flips[:MOST_ANNOTATIONS]]
+            yield ReportEntry("cases that flipped", "passed", counted(len(flips), "case"), details)
         for case in result.cases.findings:
             yield ReportEntry(f"case {case.case}", _state(case.status), case.reason)
 

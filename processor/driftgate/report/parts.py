@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
-from driftgate.documents.cases import Case, CaseComparison
+from driftgate.cases.comparing import is_flaky
+from driftgate.documents.cases import Case, CaseComparison, tries_of
 from driftgate.documents.figures import UNSET, Source, Window
 from driftgate.documents.wording import amount, first_few, listed, moment
+from driftgate.report.cases import pinned_sight
 from driftgate.report.terminal import Terminal
 
 NOTHING = "-"
@@ -59,22 +61,32 @@ def hidden_rows(terminal: Terminal, count: int) -> None:
 
 
 def print_pinned_cases(terminal: Terminal, cases: Mapping[str, Case]) -> None:
-    if cases:
-        failing = [name for name, case in cases.items() if not case["pass"]]
-        ungated = f", {len(failing):,} failing and not gated ({listed(failing, 3)})"
-        terminal.line()
-        terminal.line(_CASES, f"{len(cases) - len(failing):,} passing", ungated if failing else "")
+    if not cases:
+        return
+    kinds = {
+        "flaky": [name for name, case in cases.items() if is_flaky(case)],
+        "failing and not gated": [name for name in cases if "P" not in tries_of(cases[name])],
+    }
+    steady = len(cases) - sum(map(len, kinds.values()))
+    others = (f", {len(ids):,} {kind} ({listed(ids, 3)})" for kind, ids in kinds.items() if ids)
+    terminal.line()
+    terminal.line(_CASES, f"{steady:,} passing", *others)
+    for sentence in pinned_sight(cases):
+        terminal.entry(sentence)
 
 
 def print_cases(terminal: Terminal, comparison: CaseComparison | None) -> None:
     if comparison is None:
         return
-    blocking = {
+    kinds = {
         title: [each for each in comparison.findings if each.status == status]
         for title, status in (("regressed", "drift"), ("not compared", "unmeasured"))
     }
+    # The flips are no noise once the suite as a whole has fallen, though no one of them is proven.
+    has_fallen = any(each.status in ("drift", "insufficient") for each in comparison.totals)
+    kinds["doing worse" if has_fallen else "flipped within the noise"] = comparison.flips
     counts = {
-        **{title: len(findings) for title, findings in blocking.items()},
+        **{title: len(findings) for title, findings in kinds.items()},
         "new": len(comparison.new),
         "fixed": len(comparison.fixed),
         "already failing": len(comparison.already_failing),
@@ -82,7 +94,9 @@ def print_cases(terminal: Terminal, comparison: CaseComparison | None) -> None:
     terminal.line()
     others = (f", {count:,} {title}" for title, count in counts.items() if count)
     terminal.line(_CASES, f"{comparison.ok:,} ok", *others)
-    for title, findings in blocking.items():
+    for total in comparison.totals:
+        terminal.entry(f"{total.reason.capitalize()}.")
+    for title, findings in kinds.items():
         lines = (f"{each.case}: {each.reason}" for each in findings[:MOST_ROWS])
         section(terminal, f"Cases {title}", lines)
         hidden_rows(terminal, len(findings) - MOST_ROWS)

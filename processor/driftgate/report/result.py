@@ -14,7 +14,13 @@ from driftgate.documents.result import VERDICTS, CheckResult, NewRow, Part, RowF
 from driftgate.documents.wording import moment
 from driftgate.gate.explaining import unit_factor
 from driftgate.gate.judge import Judgement
-from driftgate.report.cases import PartResult, cases_in_words, cases_notes, cases_parts
+from driftgate.report.cases import (
+    PartResult,
+    cases_in_words,
+    cases_notes,
+    cases_parts,
+    could_be_helped,
+)
 from driftgate.report.escaping import command
 from driftgate.report.sentences import OF_BASELINE, Terms, say
 from driftgate.report.summary import LONGEST, in_words, summarise
@@ -109,10 +115,9 @@ def with_cases(
     comparison = cases and cases_in_words(cases)
     notes = [*result.notes, *(cases_notes(comparison, baseline) if comparison else [])]
     parts = [] if only == "metrics" else cases_parts(comparison, baseline)
-    can_wait = not parts or parts[0].verdict == "pass"
     # With no metric gated, the cases decide alone.
     if metrics and (metrics.decisive or metrics.doubts or not metrics.window or not parts):
-        parts.append(PartResult(metrics.verdict, [metrics.summary]))
+        parts.append(PartResult(metrics.verdict, [metrics.summary], metrics.more_data_could_help))
     if not parts:
         lacks = "no passing case" if only else "no metric and no passing case"
         empty = f"Could not compare: nothing was compared, because the baseline has {lacks}."
@@ -126,7 +131,7 @@ def with_cases(
         cases=comparison,
         only=only,
         notes=[*notes, *[f"Only the {only} were checked, as asked."] * bool(only)],
-        more_data_could_help=result.more_data_could_help and can_wait,
+        more_data_could_help=could_be_helped(parts),
     )
 
 

@@ -24,6 +24,7 @@ from driftgate.releases.activity import Activity, read_activity
 from driftgate.releases.choose import Asker, Choice, Question, Refusal, choose
 from driftgate.releases.scopes import UnknownScopeError, choose_scope
 from driftgate.releases.selectors import required_project, validate_check
+from driftgate.report.cases import with_cases_advice
 from driftgate.report.result import (
     accept_command,
     describe,
@@ -131,9 +132,9 @@ def _with_baseline(context: Context, question: Question, options: CheckOptions) 
         with context.reader() as reader:
             metrics = check_metrics(context, reader, source, question, options, baseline)
     if options.cases is not None and options.only != "metrics":
-        cases = judge_cases(baseline.cases, options.cases)
+        cases = judge_cases(baseline.cases, options.cases, options.runs, options.looks)
     result = with_cases(metrics, cases, baseline, source, options.only)
-    return with_advice(result, OF_BASELINE)
+    return with_cases_advice(with_advice(result, OF_BASELINE), baseline, options)
 
 
 def _with_control(context: Context, question: Question, options: CheckOptions) -> CheckResult:

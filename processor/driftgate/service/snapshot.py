@@ -9,7 +9,7 @@ from driftgate.baselines.validation import validate_baseline
 from driftgate.cases.comparing import passing, pinnable
 from driftgate.clock import DAY, DEFAULT_PERIOD, SECOND, TimeRange, next_second, to_datetime
 from driftgate.documents.baseline import History, Pinned
-from driftgate.documents.cases import Suite, validate_scores
+from driftgate.documents.cases import Suite, validate_cases
 from driftgate.documents.figures import Figures, Source, Totals, Window
 from driftgate.documents.reasons import because
 from driftgate.documents.requests import Selection, SnapshotOptions
@@ -35,7 +35,7 @@ def take_snapshot(context: Context, selection: Selection, options: SnapshotOptio
     context.policy(project, {}, (), options.min_samples)  # A bad flag is reported before any wait.
     if options.replaces:
         validate_baseline(options.replaces)
-    validate_scores(options.cases)
+    validate_cases(options.cases)
     cases = pinnable(options.cases or {})
     if options.cases is not None and not cases:
         raise NotPinnedError("Nothing was pinned, because the results hold no case that ran.")
@@ -65,7 +65,7 @@ def take_snapshot(context: Context, selection: Selection, options: SnapshotOptio
 def import_cases(
     context: Context, suite: Suite, project: str, environment: str | None, *, force: bool
 ) -> Pinned:
-    validate_scores(suite.cases)
+    validate_cases(suite.cases)
     figures = _no_figures(context, project, environment, context.clock.now() // SECOND * SECOND)
     baseline = baseline_of(figures, suite.at or figures.window.end)
     baseline = replace(baseline, cases=pinnable(suite.cases))
