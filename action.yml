@@ -21,6 +21,9 @@ inputs:
   pin:
     description: true pins a new baseline, and checks nothing.
     default: "false"
+  repeat:
+    description: How many runs to pin (by default 3), or the most for a check. Needs command.
+    default: (unset)
   force:
     description: true pins even if a gated metric or the cases would be lost.
     default: "false"
@@ -40,7 +43,7 @@ inputs:
     description: The window's length, such as 15m.
     default: (unset)
   cases:
-    description: Evaluation results, as JSON, JUnit XML or a folder of the XML.
+    description: Evaluation results, as JSON, JUnit XML or a folder of either.
     default: (unset)
   only:
     description: metrics or cases.
@@ -94,6 +97,7 @@ runs:
         INPUT_TOKEN: ${{ inputs.token }}
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_PIN: ${{ inputs.pin }}
+        INPUT_REPEAT: ${{ inputs.repeat }}
         INPUT_FORCE: ${{ inputs.force }}
         INPUT_PROJECT: ${{ inputs.project }}
         INPUT_ENVIRONMENT: ${{ inputs.environment }}
@@ -127,6 +131,7 @@ runs:
           arguments=(snapshot)
           flag output "$INPUT_BASELINE"
           [[ $INPUT_FORCE == false ]] || arguments+=(--force)
+          [[ $INPUT_COMMAND == '(unset)' || $INPUT_REPEAT != '(unset)' ]] || INPUT_REPEAT=3
         else
           arguments=(check)
           flag baseline "$INPUT_BASELINE"
@@ -144,6 +149,7 @@ runs:
         flag period "$INPUT_PERIOD"
         flag cases "$INPUT_CASES"
         flag min-samples "$INPUT_MIN_SAMPLES"
+        flag repeat "$INPUT_REPEAT"
         flag config "$INPUT_CONFIG"
         if [[ $INPUT_COMMAND != '(unset)' ]]; then
           arguments[0]=run

@@ -8,7 +8,7 @@ on:
   workflow_dispatch:
     inputs:
       pin:
-        description: Pin a new baseline, to download and commit
+        description: Pin three runs as a new baseline, to download and commit
         type: boolean
 
 permissions:

@@ -32,11 +32,13 @@ jobs:
 
       # Install your suite's dependencies here.
 
-      # Adds to any resource attributes that you already set.
+      # Adds to any resource attributes that you already set. A pin takes three runs.
       - run: |
           export OTEL_RESOURCE_ATTRIBUTES="${OTEL_RESOURCE_ATTRIBUTES:+$OTEL_RESOURCE_ATTRIBUTES,}$RUN_ATTRIBUTES"
           ./run-evals
+          if [ "$PIN" = true ]; then ./run-evals; ./run-evals; fi
         env:
+          PIN: ${{ inputs.pin }}
           OTEL_EXPORTER_OTLP_ENDPOINT: ${{ vars.DRIFTGATE_URL }}
           OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
           OTEL_EXPORTER_OTLP_HEADERS: Authorization=Bearer%20${{ secrets.DRIFTGATE_TOKEN }}

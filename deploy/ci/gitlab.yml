@@ -25,7 +25,7 @@ drift:pin:
   extends: .driftgate
   when: manual
   script:
-    - driftgate run -o baseline.json -- ./run-evals
+    - driftgate run -o baseline.json --repeat 3 -- ./run-evals
   artifacts:
     paths: [baseline.json]
 
@@ -61,5 +61,5 @@ drift-server:pin:
   when: manual
   script:
     - *attributes
-    - ./run-evals
+    - for _ in 1 2 3; do ./run-evals; done
     - driftgate snapshot -p "$PROJECT" --environment ci --service-version "$VERSION"

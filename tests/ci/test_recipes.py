@@ -1,5 +1,6 @@
 """The Action and the recipes in deploy/ci, with their own shell steps and the real SDK."""
 
+import json
 import os
 import shlex
 import shutil
@@ -56,6 +57,7 @@ def test_the_self_contained_workflow_pins_passes_and_fails(runner):
 
     assert run().outputs == {"verdict": "no_baseline", "exit-code": "4"}
     assert run(pin="true").outputs == {"verdict": "pinned", "exit-code": "0"}
+    assert json.loads(Path("baseline.json").read_text())["history"]["runs"] == 3
     assert run().outputs == {"verdict": "pass", "exit-code": "0"}
     slower = run(ms="200")
     assert slower.outputs == {"verdict": "drift", "exit-code": "1"}
@@ -78,7 +80,8 @@ def test_the_server_workflow_keeps_parallel_runs_of_one_commit_apart(runner, ser
         next(steps)
         return steps
 
-    assert next(start("1", pin="true")).outputs["verdict"] == "pinned"
+    pinned = next(start("1", pin="true"))
+    assert (pinned.outputs["verdict"], " 180" in pinned.log) == ("pinned", True)
     good, slow = start("2"), start("3", ms="200")
     assert [next(run).outputs["verdict"] for run in (good, slow)] == ["pass", "drift"]
 
@@ -87,7 +90,7 @@ def test_the_server_workflow_keeps_parallel_runs_of_one_commit_apart(runner, ser
 def test_the_server_workflow_adds_to_the_users_resource_attributes(own):
     Path("run-evals").write_text('#!/bin/sh\necho "$OTEL_RESOURCE_ATTRIBUTES"\n')
     context = {"github.sha": "f", "github.run_id": "7", "github.run_attempt": "1"}
-    context |= {"vars.DRIFTGATE_URL": "", "secrets.DRIFTGATE_TOKEN": ""}
+    context |= {"vars.DRIFTGATE_URL": "", "secrets.DRIFTGATE_TOKEN": "", "inputs.pin": ""}
     variables = {"OTEL_RESOURCE_ATTRIBUTES": own.rstrip(",")}
     assert next(workflow_steps("github-server.yml", context, variables)).log == (
         f"{own}driftgate.project=my-service,deployment.environment.name=ci,driftgate.version=f.7.1\n"
@@ -154,7 +157,7 @@ def test_a_gitlab_recipe_pins_and_then_reports_drift(runner, server, tmp_path, j
     }
 
     pinned = run_gitlab_job(f"{job}:pin", variables | {"CI_JOB_ID": "1"})
-    assert pinned.code == 0, pinned.log
+    assert (pinned.code, pinned.log.count("the suite ran")) == (0, 3), pinned.log
     slower = run_gitlab_job(job, variables | {"CI_JOB_ID": "2", "MS": "200"})
     assert slower.code == 1, slower.log
     (suite,) = JUnitXml.fromstring(slower.summary.encode())
