@@ -241,6 +241,20 @@ def test_a_repeat_that_sends_nothing_is_not_pinned_as_a_run(cli):
     assert cli("run", "-o", "b.json", "--repeat", 1, "--", *cached).code == 0
 
 
+def test_a_small_suite_is_told_how_often_to_repeat_and_a_check_repeats_as_often(cli):
+    small = ("--", *SUITE, "--spans", 8)
+    refused = cli("run", "-o", "b.json", *small)
+    assert refused.code == 2
+    assert (
+        cli("run", "-o", "b.json", *re.findall(r"(--repeat) (\d+)", refused.err)[0], *small).code
+        == 0
+    )
+
+    outcome = cli("run", "-b", "b.json", *small)
+    assert (outcome.code, outcome.out.count("the suite ran")) == (0, 3)
+    assert "Run 3 of up to 3, because the runs so far are too few" in outcome.err
+
+
 def test_one_stale_report_in_a_folder_is_refused(cli, baseline):
     Path("reports").mkdir()
     Path("reports/old.xml").write_text('<testsuite><testcase name="gone"/></testsuite>')

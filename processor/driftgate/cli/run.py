@@ -1,5 +1,6 @@
 """`driftgate run`: a throwaway server around one command."""
 
+import math
 import os
 import sys
 from collections import Counter
@@ -175,7 +176,18 @@ def _pin(
                 if runs < repeat:
                     clock.sleep_until(ends[-1])
         options = replace(options, cases=trial.cases, run_ends=ends)
-        pinned = operations.snapshot(replace(selection, project=project), options)
+        selection = replace(selection, project=project)
+        try:
+            pinned = operations.snapshot(selection, options)
+        except NotPinnedError as error:
+            needed = trial.samples_needed(project, options.min_samples)
+            figures = operations.figures(selection).metrics.values()
+            if not 0 < (samples := max((each.samples for each in figures), default=0)) < needed:
+                raise
+            enough = math.ceil(repeat * needed / samples)
+            if enough > _MOST_RUNS:
+                raise
+            raise NotPinnedError(f"{error} --repeat {enough} would send enough.") from None
     write_baseline(file, pinned.baseline)
     emit(pinned, form, partial(print_pinned, file=file))
 

@@ -18,6 +18,7 @@ from driftgate.config import Settings
 from driftgate.documents.cases import CaseResult
 from driftgate.documents.requests import Operations
 from driftgate.errors import DriftgateError
+from driftgate.gate.policy import resolve_policy
 from driftgate.measure.settings import MeasureSettings
 
 _FREE_PORT = "127.0.0.1:0"
@@ -49,6 +50,10 @@ class Trial:
             name: getattr(settings, name) for name in (*MeasureSettings.model_fields, "policy")
         }
         self._settings = Settings(grpc=_FREE_PORT, http=_FREE_PORT).model_copy(update=judging)
+
+    def samples_needed(self, project: str, min_samples: int | None) -> int:
+        config, metrics = self._settings.policy, self._settings.definitions
+        return resolve_policy(config, project, (), min_samples, configured=metrics).min_samples
 
     @contextmanager
     def store(self) -> Iterator[Operations]:
