@@ -141,7 +141,8 @@ def test_a_label_that_another_replica_expired_is_saved_again(replica, clock):
     other.upkeep.run()
     quiet.export(request([span(clock.now())]))
     with other.database.read() as connection:
-        assert connection.exec_driver_sql("SELECT count(*) FROM labels").scalar() == 1
+        # One label is of the operation, and the other of its step.
+        assert connection.exec_driver_sql("SELECT count(*) FROM labels").scalar() == 2
     assert other.totals().spans == 1
 
 

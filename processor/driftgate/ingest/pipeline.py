@@ -14,8 +14,11 @@ from driftgate.measure.measurer import Batch, Measurer
 from driftgate.measure.quotas import InUse, Quotas
 from driftgate.store import journal, labels, rejections
 from driftgate.store.database import Database
+from driftgate.traces import stretches
 
 _CATCH_UP_EVERY = SECOND
+_SAMPLED_BETWEEN_LOOKS = 10_000
+_MAX_CASE_STREAMS = 10_000
 
 
 class NotNewError(Exception):
@@ -49,6 +52,7 @@ class Ingest:
         self._seen = Seen()
         self._has_replicas = database.kind == "database"
         self._last_fold = self._caught_up_at = 0
+        self._looked_at = self._sampled_since = 0
         self._knows_journal = False
         self._catch_up(clock.now())
 
@@ -72,8 +76,9 @@ class Ingest:
         now = self._clock.now()
         expires = now + (self._settings.retention + 2 * DAY if saved else receipts.KEPT_FOR)
         self._save_labels(batches, now)
+        self._follow_sample(batches, now)
         count = sum([len(batch.rows) for batch in batches])
-        parts, answers = [], []
+        parts, sampled, answers = [], [], []
         rejected: Counter[rejections.Key] = Counter()
         with (
             self._in_step(now) if self._has_replicas else self._committing,
@@ -87,6 +92,8 @@ class Ingest:
                 elif batch.rejected:
                     rejected.update(batch.rejected)
                 parts.append(rows)
+                if batch.sampled and len(rows):  # The sample drops single repeats as it is read.
+                    sampled.append(batch.sampled)
                 repeated = 0 if rows is batch.rows else batch.accepted - rows.spans()
                 answers.append(Receipt(batch.accepted, _by_reason(batch), repeated))
             if joined and (
@@ -95,7 +102,8 @@ class Ingest:
                 raise NotNewError
             # In the same transaction as the receipts, because a retry will not count them again.
             rejections.add(appender, rejected, now)
-            size = journal.append(appender, parts, now)
+            stretches.note_cases(appender, {at for batch in batches for at in batch.case_hours})
+            size = journal.append(appender, parts, sampled, now)
         self._on_append(size)
         return answers
 
@@ -118,6 +126,19 @@ class Ingest:
             if not self._knows_journal:
                 self._seen.add(journal.unfolded_fingerprints(connection), now)
         self._knows_journal, self._caught_up_at = True, now
+
+    def _follow_sample(self, batches: Sequence[Batch], now: int) -> None:
+        """Learns how far folds have thinned the trace sample, so as not to write what they drop."""
+        self._sampled_since += sum([len(batch.sampled.spans) for batch in batches if batch.sampled])
+        is_due = abs(now - self._looked_at) >= _CATCH_UP_EVERY
+        if is_due or self._sampled_since >= _SAMPLED_BETWEEN_LOOKS:
+            with self._database.read() as connection:
+                self._measurer.thresholds = stretches.recent_thresholds(connection)
+                with_cases = stretches.streams_with_cases(connection, now)
+            if len(self._measurer.case_streams) < _MAX_CASE_STREAMS:  # A file's cases may be old.
+                with_cases |= self._measurer.case_streams
+            self._measurer.case_streams = with_cases
+            self._looked_at, self._sampled_since = now, 0
 
     def _save_labels(self, batches: Sequence[Batch], now: int) -> None:
         """Stores new labels. They must be committed before the rows that refer to them."""

@@ -87,3 +87,5 @@ def loading_into(database: Database, settings: Settings, clock: Clock) -> Iterat
 
     yield load
     fold()
+    while upkeep.tidy_sample(early=True):
+        pass

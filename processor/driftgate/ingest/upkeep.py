@@ -17,6 +17,7 @@ from driftgate.series.bucket_table import Buckets
 from driftgate.series.fold import Unfolded, merge_into, widen
 from driftgate.store import journal, labels, rejections
 from driftgate.store.database import Database
+from driftgate.traces import stretches
 
 STEP_BYTES = 4 << 20
 """How much one transaction takes on. It bounds memory, and how long others wait to write."""
@@ -37,8 +38,8 @@ class Upkeep:
         self._expire_at = 0
 
     def step(self) -> bool:
-        """Folds and rolls up one transaction's worth each. Returns whether more may be waiting."""
-        return self.fold() | self.roll_up()
+        """Does one transaction's worth of each job. Returns whether more may be waiting."""
+        return self.fold() | self.roll_up() | self.tidy_sample()
 
     def expire(self) -> None:
         now = self._clock.now()
@@ -52,6 +53,7 @@ class Upkeep:
             if now >= self._expire_at and (journal.backlog(connection).oldest or now) > now - HOUR:
                 before = (now - self._settings.retention) // DAY * DAY
                 Buckets(connection).expire(before)
+                stretches.expire(connection, before)
                 labels.expire(connection, before - DAY)
                 rejections.expire(connection, before)
                 rejections.join_old(connection, now)
@@ -79,8 +81,18 @@ class Upkeep:
             unfolded = Unfolded.of(claim.rows, partial(labels.find, connection))
             leaves, waiting = unfolded.fold(now, buckets.marks(), claim.next_received or now)
             buckets.add_roots(leaves)
+            stretches.add(connection, claim.sampled, self._settings.sample, now)
             journal.put_back(connection, claim, waiting)
         return claim.next_received is not None
+
+    def tidy_sample(self, *, early: bool = False) -> bool:
+        """Holds the trace sample to its limits. Returns whether more is to be done.
+
+        A stretch is tidied some minutes after it grew, or at once if `early`.
+        """
+        due_by = self._clock.now() + (stretches.TIDY_AFTER if early else 0)
+        with self._database.write() as connection:
+            return stretches.tidy(connection, self._settings.sample, due_by, STEP_BYTES)
 
     def roll_up(self) -> bool:
         """Merges buckets whose period has passed into wider ones. Returns whether any were due."""
@@ -167,7 +179,7 @@ class UpkeepThread:
                 # A small remainder waits for the next round, because small folds are inefficient.
                 if is_first or self._backlog >= STEP_BYTES:
                     self._upkeep.fold()
-                is_first, more = False, self._upkeep.roll_up()
+                is_first, more = False, self._upkeep.roll_up() | self._upkeep.tidy_sample()
                 self._backlog = self._upkeep.backlog()
                 more |= self._backlog >= STEP_BYTES
                 self._upkeep.expire()

@@ -18,7 +18,8 @@ from driftgate.store.journal import REMEMBERED_FOR, condense
 
 
 def _call_reported_twice() -> bytes:
-    attributes = [{"key": "gen_ai.request.model", "value": {"stringValue": "model"}}]
+    keys = "gen_ai.request.model", "test.case.name"
+    attributes = [{"key": key, "value": {"stringValue": "model"}} for key in keys]
     resource = {
         "attributes": [{"key": "service.version", "value": {"arrayValue": {"values": [{}]}}}]
     }
@@ -40,6 +41,8 @@ def warm_up() -> None:
     batch = Measurer(settings, quotas).measure(_call_reported_twice(), now=DAY, oldest=0)
     labels = {label.id: label for plan in batch.plans for label in plan.unsaved}
     Unfolded.of(batch.rows, lambda ids: labels).fold(DAY, lambda start, end: {})
+    assert batch.sampled
+    batch.sampled.ranks()
     condense([batch.rows.samples])
     list(read_records(iter([b"{}"])))
     hold_one_span([])

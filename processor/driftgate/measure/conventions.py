@@ -38,7 +38,18 @@ FLAGS = {
     "user_turn": ["lk.generation_id", "lk.user_input", "lk.pii.user_input"],
     "follow_up": ["lk.parent_generation_id"],
     "realtime": ["lk.realtime_model_metrics"],
+    "database": ["db.system.name", "db.system"],
+    "suite": ["test.suite.name", "pytest.span_type"],
 }
+
+CASES = [
+    "test.case.name",
+    "gen_ai.evaluation.case.name",
+    "langfuse.experiment.item.id",
+    "pytest.nodeid",
+    "promptfoo.test.index",
+]
+"""The keys that name a case."""
 
 PATHS = {"probe": ["http.route", "url.path", "http.target"]}
 
@@ -238,8 +249,8 @@ class JsonFields:
 class SpanPattern:
     """Gives `flags` to a span whose facts each match a regular expression in full.
 
-    The facts are the labels, names and flags above, and `scope`, `name`, `kind` and `root`. One
-    that a span lacks is the empty string.
+    The facts are the labels, names and flags above, and `scope`, `name`, `kind`, `root` and `case`.
+    One that a span lacks is the empty string.
     """
 
     flags: int
@@ -342,8 +353,10 @@ REQUESTS = (
         {"scope": _LIVEKIT, "name": "agent_turn", "user_turn": _ANY, "follow_up": _NONE},
     ),
     SpanPattern(REQUEST | TURN, {"scope": _PIPECAT, "name": "turn"}),
-    SpanPattern(0, {"scope": f"{_LIVEKIT}|{_PIPECAT}"}),
     SpanPattern(0, {"probe": _ANY}),
+    SpanPattern(0, {"case": _ANY, "name": r"\{case\}::(setup|call|teardown)"}),
+    SpanPattern(REQUEST, {"case": _ANY}),
+    SpanPattern(0, {"scope": f"{_LIVEKIT}|{_PIPECAT}|pytest-opentelemetry"}),
     SpanPattern(REQUEST, {"root": _ANY}),
     SpanPattern(REQUEST, {"kind": "server|consumer"}),
 )

@@ -40,7 +40,8 @@ class Copies:
         self.group = np.arange(len(calls))
         label_traits, every = _traits(labels)
         # Only a stream with several reporters can hold copies.
-        candidates = np.flatnonzero((every > 1)[label_of_call])
+        self._is_reported = (label_traits["reporter"] != 0)[label_of_call]
+        candidates = np.flatnonzero((every > 1)[label_of_call] & self._is_reported)
         self._trust = label_traits["trust"][label_of_call]
         if len(candidates):
             self._pair_up(candidates, label_traits.take(label_of_call), every[label_of_call])
@@ -75,7 +76,9 @@ class Copies:
         """
         calls, group = self._calls, self.group
         trace = calls["trace_id"].astype(np.int64) << 32
-        is_parent = np.isin(trace | calls["span_id"], trace | calls["parent_id"])
+        is_parent = np.isin(
+            trace | calls["span_id"], (trace | calls["parent_id"])[self._is_reported]
+        )
         is_run = is_parent & (self._trust == GUESSED) & (np.bincount(group)[group] == 1)
         calls["flags"][is_run] &= ~np.uint32(CALL)
 

@@ -24,9 +24,11 @@ from driftgate.measure.conventions import (
 from driftgate.measure.rows import (
     ANSWERED,
     CALL,
+    CASE,
     CLIENT_ERROR,
     CUSTOM,
     FAILED,
+    NEAR_CASES,
     REQUEST,
     STT,
     TAIL_SAMPLED,
@@ -36,6 +38,7 @@ from driftgate.measure.rows import (
     USAGE,
     WORK,
 )
+from driftgate.measure.sampling import hash_label, trace_rank
 from driftgate.otlp.keys import (
     ABSENT,
     CLIENT,
@@ -90,6 +93,7 @@ class Columns(NamedTuple):
     tool_failed: int
     response_id: int
     reply: int
+    case: int
 
 
 _LAYOUT_WIDTH = len(Columns._fields)
@@ -113,7 +117,7 @@ def _rejection(row: Array, plan: Array, now: int, oldest: int) -> int:
 def _with_outcome(flags: int, row: Array) -> int:
     """Adds to a plan's flags what this span's status and marks say."""
     marks = row[MARKS]
-    if marks & NESTED:
+    if marks & NESTED and not flags & CASE:
         flags &= ~REQUEST
     if marks & OPEN_ENDED:
         flags |= UNTIMED
@@ -258,15 +262,19 @@ def extract(
     samples: Array,
     calls: Array,
     rejected: Array,
-) -> tuple[int, int, int, int]:
-    """Returns how many samples, calls and accepted spans there are, and a hash of all the ids.
+    stretches: Array,
+    picked: Array,
+) -> tuple[int, int, int, int, int]:
+    """Returns how many samples, calls, picked and accepted spans there are, and a hash of the ids.
 
     `labels` has, for each span, a label to use instead of its plan's, or 0.
     `layout` is a `Columns`, then each user-defined metric's column (0 for the span's duration).
+    `stretches` has, for each shape, the trace sample's threshold and whether its stream has cases.
+    `picked` gets each span under the threshold, and its row: in `samples`, or inverted in `calls`.
     """
     where = Columns(*to_fixed_tuple(layout, _LAYOUT_WIDTH))
     all_numbers = columns.view(np.float64)
-    sample_count = call_count = accepted = digest = 0
+    sample_count = call_count = picked_count = accepted = digest = 0
     for index in range(len(columns)):
         row, numbers = columns[index], all_numbers[index]
         plan = plans[row[SHAPE]]
@@ -291,9 +299,18 @@ def extract(
         if row[MARKS] & SAMPLER and flags & WORK:
             digits, digits_end = _threshold(data, state, state_end)
             flags |= TAIL_SAMPLED if digits == digits_end else 0
-        if flags & CALL:
+        if flags & REQUEST and stretches[row[SHAPE], 1]:
+            flags |= NEAR_CASES
+        may_change = flags & (CALL | NEAR_CASES)
+        if trace_rank(row[TRACE_HIGH], row[TRACE_LOW]) < stretches[row[SHAPE], 0]:
+            picked[picked_count, 0] = index
+            picked[picked_count, 1] = ~call_count if may_change else sample_count
+            picked_count += 1
+        if may_change:
             _fill(calls, call_count, fingerprint, label, end, value, weight)
             _fill_call(calls, call_count, data, row, numbers, plan, where)
+            if flags & (CASE | CALL) == CASE:  # It has no response, so its case takes that place.
+                calls[call_count]["response_id"] = hash_label(0, data, row[where.case])
             calls[call_count]["flags"] = flags
             calls[call_count]["received"] = now
             call_count += 1
@@ -314,4 +331,4 @@ def extract(
             _fill(samples, sample_count, mix(fingerprint, metric), label, end, value, weight)
             samples[sample_count]["flags"] = CUSTOM
             sample_count += 1
-    return sample_count, call_count, accepted, digest
+    return sample_count, call_count, picked_count, accepted, digest

@@ -57,6 +57,8 @@ class Detail(msgspec.Struct, frozen=True, omit_defaults=True):
     trust: int = 0
     """Of two copies of a call, the more trusted one's numbers are kept."""
     rates: UnitPrices | None = None
+    step: str = ""
+    """A span's name in the trace sample. A label that has it has nothing else."""
 
 
 @dataclass(frozen=True)

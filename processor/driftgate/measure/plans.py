@@ -7,25 +7,28 @@ from functools import partial
 
 import numpy as np
 
-from driftgate.clock import to_datetime
+from driftgate.clock import HOUR, to_datetime
 from driftgate.documents.figures import OVERFLOW, UNSET
 from driftgate.gate.metrics import user_defined
 from driftgate.measure import conventions
 from driftgate.measure.conventions import JsonFields, SpanPattern
 from driftgate.measure.labels import GUESSED, Detail, Label, Stream, stable_id
-from driftgate.measure.names import templated
+from driftgate.measure.names import step_name, templated, without_literals
 from driftgate.measure.prices import Pricing, plain_name, undated
 from driftgate.measure.quotas import Quotas, shortened
-from driftgate.measure.rows import CALL, LLM, REQUEST, TOOL, TURN
+from driftgate.measure.rows import CALL, CASE, LLM, NEAR_CASES, REQUEST, TOOL, TURN
 from driftgate.measure.settings import MeasureSettings
 from driftgate.otlp.scan import SHAPE_PERIOD
 
 Facts = Mapping[str, str]
 
 # A plan as the extraction kernel reads it. One label for each user-defined metric follows.
-LABEL, SALT, FLAGS, INPUT_EXCLUDES_CACHE, REFUSED, STREAM, LACKS_ROUTE, CUSTOM_LABELS = range(8)
+LABEL, SALT, FLAGS, INPUT_EXCLUDES_CACHE, REFUSED, STREAM, LACKS_ROUTE, STEP = range(8)
+CUSTOM_LABELS = 8
 
 UNKNOWN = "unknown"
+ANY_CASE = "{case}"
+"""Stands for a case's name in a span's name, and is the operation of every case."""
 FORBIDDEN = "forbidden_project"
 _NO_ROLE = SpanPattern(0, {})
 _MAX_ALIKE = 10_000
@@ -60,8 +63,10 @@ class Plan:
     variants: dict[tuple[str, ...], "Plan"] = field(default_factory=dict)
     """Plans for the spans whose JSON adds labels, keyed by those labels."""
     flags: int = 0
-    names: tuple[str, str] = ("", "")
-    """Its operation and tool, which are all that the plan takes from the spans' name."""
+    names: tuple[str, str, str] = ("", "", "")
+    """Its operation, tool and step, which are all that the plan takes from the spans' name."""
+    stretch: tuple[int, int] = (0, 0)
+    """The id of its stream, and the start of the hour in which its spans ended."""
     may_be_nested: bool = False
     """Whether its spans are SERVER spans that have a parent."""
 
@@ -81,11 +86,22 @@ def _routed(facts: Facts) -> str:
     return f"{bare[1] or bare[2]} {route}" if bare and route else facts["name"]
 
 
-def _operation(facts: Facts, flags: int) -> str:
-    """The span's name with its agent added, and its model removed so that a swap is compared."""
+def _plain(name: str, facts: Facts) -> str:
+    return without_literals(name, of_database="database" in facts)
+
+
+def _modelless(facts: Facts) -> str:
+    """The span's name with its model removed, so that a swap is compared."""
     models = {facts[key] for key in ("request_model", "response_model") if key in facts}
     models |= set(map(templated, models))
-    name = " ".join(part for part in _routed(facts).split(" ") if part not in models)
+    return " ".join(part for part in _plain(_routed(facts), facts).split(" ") if part not in models)
+
+
+def _operation(facts: Facts, flags: int) -> str:
+    """The span's name with its agent added. Cases share one, unless they are served or spoken."""
+    if flags & (CASE | TURN) == CASE and facts["kind"] != "server":
+        return ANY_CASE
+    name = _modelless(facts)
     agent = facts.get("agent", "")
     if not flags & (CALL | TURN) and agent not in name:
         name = f"{name} {agent}"
@@ -148,9 +164,14 @@ class Planner:
             flags |= _flags(conventions.EMBEDDINGS, facts)
         if not self._is_probe(facts["name"]):
             flags |= _flags(conventions.REQUESTS, facts) | _flags(conventions.WAITS, facts)
-        label = Label(
-            stream, self._detail((stream.project, stream.environment), facts, flags, role_name, at)
-        )
+        if "case" in facts:
+            flags |= CASE | NEAR_CASES
+        elif "suite" in facts and flags & REQUEST:
+            flags |= NEAR_CASES
+        scope = stream.project, stream.environment
+        names = self._names(scope, facts, flags)
+        label = Label(stream, self._detail(scope, facts, flags, role_name, at))
+        step = Label(stream, Detail(step=names[2]))
         custom = [
             Label(stream, Detail(metric=user_defined(name, metric.definition).measure))
             if metric.span in (None, facts["name"], _routed(facts))
@@ -158,17 +179,27 @@ class Planner:
             for name, metric in self._settings.metrics.items()
         ]
         lacks_route = _BARE_METHOD.fullmatch(_routed(facts)) is not None
-        cells = [label.id, salt, flags, role.input_excludes_cache, 0, stream.id, lacks_route]
+        cells = [
+            label.id,
+            salt,
+            flags,
+            role.input_excludes_cache,
+            0,
+            stream.id,
+            lacks_route,
+            step.id,
+        ]
         cells += (extra.id if extra else 0 for extra in custom)
         return Plan(
-            (stream.project, stream.environment),
+            scope,
             np.array(cells, np.int64).tobytes(),
             version=stream.version,
-            unsaved=[label, *filter(None, custom)],
+            unsaved=[label, step, *filter(None, custom)],
             json=role.json,
             facts=facts if role.json else {},
             flags=flags,
-            names=(label.detail.operation, label.detail.tool),
+            names=names,
+            stretch=(stream.id, at // HOUR * HOUR),
             may_be_nested=facts["kind"] == "server" and not facts["root"],
         )
 
@@ -190,11 +221,12 @@ class Planner:
             shortened(facts.get("version") or UNSET),
         )
 
-    def _names(self, scope: tuple[str, ...], facts: Facts, flags: int) -> tuple[str, str]:
+    def _names(self, scope: tuple[str, ...], facts: Facts, flags: int) -> tuple[str, str, str]:
         operation = _operation(facts, flags) if flags & REQUEST else ""
-        tool = (facts.get("tool") or facts["name"]) if flags & TOOL else ""
+        tool = (facts.get("tool") or _plain(facts["name"], facts)) if flags & TOOL else ""
+        step = step_name(_modelless(facts)) or UNKNOWN
         admitted = partial(self._quotas.name, scope[0], scope[1])
-        return admitted("operation", operation), admitted("tool", tool)
+        return admitted("operation", operation), admitted("tool", tool), admitted("step", step)
 
     def _detail(
         self, scope: tuple[str, str], facts: Facts, flags: int, role: str, at: int
@@ -202,7 +234,7 @@ class Planner:
         def admitted(kind: str, name: str) -> str:
             return self._quotas.name(*scope, kind, name)
 
-        operation, tool = self._names(scope, facts, flags)
+        operation, tool, _ = self._names(scope, facts, flags)
         if not flags & CALL:
             return Detail(operation, tool=tool)
 

@@ -36,6 +36,7 @@ class Quotas:
             "model": limits.models,
             "served_model": limits.models,
             "tool": limits.tools,
+            "step": limits.steps,
             "reporter": _MAX_REPORTERS,
         }
         self._max_projects = limits.projects

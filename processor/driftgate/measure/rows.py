@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from driftgate.errors import UnavailableError
 from driftgate.kernels.compiling import Array
+
+Blob = TypeVar("Blob", bytes, memoryview)
 
 # A row's flags.
 FAILED = 1
@@ -23,8 +26,10 @@ ANSWERED = 1024  # a request that could have been refused with a status code
 CLIENT_ERROR = 2048  # a request that was refused, as the caller's fault
 UNTIMED = 4096  # a request that lasts as long as a connection or a wait, such as a websocket
 TAIL_SAMPLED = 8192  # kept by a tail sampler that did not say how many spans it stands for
+CASE = 16384  # names a case. Only the outermost such span stays a request
+NEAR_CASES = 32768  # a request that may turn out to be inside a case, or around one
 CALL = LLM | STT | TTS
-WORK = REQUEST | TOOL | CUSTOM | CALL  # unlike a health probe, or a step inside a request
+WORK = REQUEST | TURN | TOOL | CUSTOM | CALL  # unlike a health probe, or a step inside a request
 
 _SHARED = [
     ("fingerprint", "<i8"),
@@ -77,7 +82,7 @@ class Layouts:
         self._dtypes, self._fill = dtypes, fill or {}
         self.current = len(dtypes)
 
-    def widen(self, blob: bytes, layout: int) -> bytes:
+    def widen(self, blob: Blob, layout: int) -> Blob | bytes:
         """Converts records that were stored in `layout` to the current one."""
         if layout == self.current:
             return blob
@@ -99,7 +104,10 @@ CALL_LAYOUTS = Layouts(CALL_SAMPLE)
 
 @dataclass(frozen=True)
 class Rows:
-    """Each span is in one of the two arrays: a provider call in `calls`, any other in `samples`."""
+    """Each span is in one of the two arrays.
+
+    `calls` has those that a later span can change: provider calls, and requests near cases.
+    """
 
     samples: Array
     calls: Array

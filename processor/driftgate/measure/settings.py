@@ -65,6 +65,18 @@ class Limits(Section):
     operations: int = Field(default=1_000, ge=1)
     models: int = Field(default=200, ge=1)
     tools: int = Field(default=500, ge=1)
+    steps: int = Field(default=2_000, ge=1)
+
+
+class SampleSettings(Section):
+    """The limits of the trace sample, and the resource attributes that it keeps."""
+
+    spans_an_hour: int = Field(default=50_000, ge=1)
+    spans: int = Field(default=500_000, ge=1)
+    resource_attributes: list[Name] = Field(
+        default=["cloud.region", "cloud.availability_zone", "k8s.cluster.name", "k8s.pod.name"],
+        max_length=8,
+    )
 
 
 class MeasureSettings(Section):
@@ -99,6 +111,7 @@ class MeasureSettings(Section):
         default={}, max_length=64
     )
     limits: Limits = Limits()
+    sample: SampleSettings = SampleSettings()
 
     @field_validator("metrics")
     @classmethod

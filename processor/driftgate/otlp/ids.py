@@ -21,6 +21,7 @@ _DASH, _POINT = b"-."
 _LOWER_CASE = 0x20
 _UUID_LENGTH, _UUID_DASHES = 36, (8, 13, 18, 23)
 _LONGEST_DATE = 8
+_LATEST_PHRASE = 64  # How far into a name a phrase may start, which keeps the search linear.
 
 # In a word that names one of these, a short number is a size or a date, as in gpt-4o-2024-08-06.
 _MODEL_FAMILIES = (
@@ -130,6 +131,21 @@ def next_id(data: Array, at: int, end: int) -> tuple[int, int]:
         if _class(data, stop, end) != _JOINER:
             word_start = at
     return end, end
+
+
+@kernel
+def find_phrase(data: Array, at: int, end: int, phrase: int, phrase_end: int) -> int:
+    """Return where a phrase first stands in a name without splitting a piece, or -1."""
+    size = phrase_end - phrase
+    for start in range(at, min(end - size, at + _LATEST_PHRASE) + 1):
+        if start > at and _class(data, start - 1, end) & _IN_PIECE:
+            continue
+        same = 0
+        while same < size and byte(data, start + same) == byte(data, phrase + same):
+            same += 1
+        if same == size and not _class(data, start + size, end) & _IN_PIECE:
+            return start
+    return -1
 
 
 @kernel

@@ -73,6 +73,10 @@ class Wanted:
     events: Aliases = field(default_factory=dict)
     """These columns record the time of the earliest event of that name."""
     markers: Sequence[Marker] = ()
+    case: Sequence[str] = ()
+    """These keys fill the column `case`. Its value makes no new shape, even within a name."""
+    places: Aliases = field(default_factory=dict)
+    """Labels of the resource that make no new shape."""
 
 
 class KeyTable:
@@ -90,7 +94,10 @@ class KeyTable:
         self._add(IN_SPAN, LABEL, wanted.labels)
         self._add(IN_SPAN, FLAG, wanted.flags)
         self._add(IN_SPAN, PATH, wanted.paths)
-        self.span_labels = (names_start, labels_start, self.width)
+        # Where the names start, where the other labels start and end, and the case's column or 0.
+        self.span_labels = (names_start, labels_start, self.width, self.width if wanted.case else 0)
+        self._add(IN_SPAN, LABEL, {"case": wanted.case} if wanted.case else {})
+        self._add(IN_RESOURCE, LABEL, wanted.places)
         self._add(IN_SPAN, NUMBER, wanted.numbers)
         self._add(IN_SPAN, TEXT, wanted.texts)
         self._add(IN_EVENT, TIME, wanted.events)

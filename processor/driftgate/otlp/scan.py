@@ -13,7 +13,7 @@ from driftgate.clock import MINUTE
 from driftgate.errors import TooLargeError
 from driftgate.kernels.compiling import Array, inlined, kernel, prefetch
 from driftgate.kernels.hashing import byte, hash_bytes, mix, word
-from driftgate.otlp.ids import hash_without_ids
+from driftgate.otlp.ids import find_phrase, hash_without_ids
 from driftgate.otlp.keys import (
     ABSENT,
     DROPPED_EVENTS,
@@ -114,6 +114,13 @@ class Spans:
         if tag == BOOL_VALUE:
             return "true" if value else "false"
         return str(value) if tag == INT_VALUE else ""
+
+    def around_case(self, name: int, case: int) -> list[str]:
+        """Return a span's name, split in two if the name of its case stands in it."""
+        at, end = unpack(name)
+        start, stop = (end, end) if case == ABSENT else _case_in_name(self.data, at, end, case)
+        parts = [(at, end)] if start == stop else [(at, start), (stop, end)]
+        return [self.text(pack(*part)) for part in parts]
 
     def items(self, extent: int) -> list[str]:
         """Return the first items of a label that is an array. Any other label is one item."""
@@ -270,6 +277,23 @@ def _hash_name(seed: int, data: Array, at: int, end: int, slots: Array, recent: 
     return int(recent[slot, 1])
 
 
+@kernel
+def _case_in_name(data: Array, at: int, end: int, case: int) -> tuple[int, int]:
+    """The part of a span's name that is the name of its case, or (end, end)."""
+    case_at, case_end = unpack(case)
+    tag, text, text_end = any_value(data, case_at, case_end)
+    start = find_phrase(data, at, end, text, text_end) if tag == STRING_VALUE else -1
+    return (end, end) if start < 0 else (start, start + text_end - text)
+
+
+@kernel
+def _hash_marked_name(seed: int, data: Array, at: int, end: int, slots: Array, case: int) -> int:
+    """Hash the name of a span that names a case, without that case and without its ids."""
+    start, stop = _case_in_name(data, at, end, case)
+    state = mix(_hash_new_name(seed, data, at, start, slots), 1 + (start < stop))
+    return mix(state, _hash_new_name(seed, data, stop, end, slots))
+
+
 @inlined
 def _shape(
     state: int,
@@ -277,11 +301,14 @@ def _shape(
     data: Array,
     row: Array,
     slots: Array,
-    labels: tuple[int, int, int],
+    labels: tuple[int, int, int, int],
     recent: Array,
 ) -> int:
     at, end = unpack(row[NAME])
-    state = mix(state, _hash_name(seed, data, at, end, slots, recent))
+    if labels[3] and row[labels[3]] != ABSENT:
+        state = mix(state, _hash_marked_name(seed, data, at, end, slots, row[labels[3]]))
+    else:
+        state = mix(state, _hash_name(seed, data, at, end, slots, recent))
     for column in range(labels[0], labels[1]):
         if row[column] != ABSENT:
             at, end = unpack(row[column])
@@ -298,7 +325,7 @@ def _shape(
 def _scan(
     data: Array,
     slots: Array,
-    labels: tuple[int, int, int],
+    labels: tuple[int, int, int, int],
     seed: int,
     columns: Array,
     shapes: Array,

@@ -125,7 +125,9 @@ def _breakdown(tallies: Tallies, requests: int) -> list[Row]:
         usage = (
             make_usage(by_measure, tallies.rates.get(name, ())) if dimension == "model" else None
         )
-        count = usage.calls if usage else by_measure[PER_REQUEST.measure].count
+        # A turn inside a case is no request, and reports only its response speed.
+        each = PER_REQUEST.measure if PER_REQUEST.measure in by_measure else "response_speed"
+        count = usage.calls if usage else by_measure[each].count
         ladders = {
             measure: _rank_samples(tally.digest, tally.count)
             for measure, tally in sorted(by_measure.items())

@@ -9,9 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from driftgate.clock import SECOND
+from driftgate.clock import MINUTE, SECOND
 from driftgate.kernels.compiling import Array, inlined, kernel
 from driftgate.kernels.hashing import distinct, numbered
+from driftgate.measure.cases import settle_requests
 from driftgate.measure.copies import Copies
 from driftgate.measure.labels import Label, Stream
 from driftgate.measure.prices import call_costs
@@ -21,6 +22,7 @@ from driftgate.series.cells import CELL, Cells, multiplicity, tally
 from driftgate.series.measures import MEASURES
 
 COPIES_ARRIVE_WITHIN = 10 * SECOND
+CASES_END_WITHIN = 15 * MINUTE
 MAX_WAITING_IN_A_STREAM = 20_000
 MAX_WAITING = 40_000
 
@@ -99,23 +101,25 @@ class Unfolded:
     def fold(self, now: int, marks: Marks, arrived_by: int = FOREVER) -> tuple[list[Bucket], Array]:
         """Returns the rows as leaf buckets, and the calls that must go on waiting.
 
-        A call waits if a copy of it could still arrive after `arrived_by`.
+        A call waits if a copy of it could still arrive after `arrived_by`, and a request near cases
+        waits for the spans around it.
         """
         calls = self._calls
+        undecided = settle_requests(calls.rows, calls.index, calls.labels)
         copies = Copies(calls.rows, calls.index, calls.labels)
-        waiting = _waiting(calls, copies.group, arrived_by)
+        waiting = _waiting(calls, copies.group, undecided, arrived_by)
         ready = Labelled(copies.merged(), calls.index, calls.labels).where(~waiting)
         parts = [part for part in (self._samples, ready) if len(part.rows)]
         return _leaves(parts, now, marks) if parts else [], take(calls.rows, waiting)
 
 
-def _waiting(calls: Labelled, group: Array, arrived_by: int) -> Array:
+def _waiting(calls: Labelled, group: Array, undecided: Array, arrived_by: int) -> Array:
     """Marks the calls that are recent enough to wait for a copy, within the limits.
 
     Over a limit, the oldest calls of the busiest streams stop waiting. If such a stream has a
     single instrumentation, none of its calls wait, because no copies are expected.
     """
-    young = calls.rows["received"] > arrived_by - _HOLD
+    young = calls.rows["received"] > arrived_by - np.where(undecided, CASES_END_WITHIN, _HOLD)
     stream_of_label, streams = numbered([label.stream for label in calls.labels])
     stream_of = stream_of_label[calls.index]
     counts = np.bincount(stream_of[young], minlength=len(streams))

@@ -13,6 +13,7 @@ from driftgate.clock import MINUTE, SECOND
 from driftgate.kernels.compiling import Array, kernel
 from driftgate.kernels.hashing import mix
 from driftgate.measure.rows import CALL_LAYOUTS, MANY, SAMPLE, SAMPLE_LAYOUTS, WORK, Rows
+from driftgate.measure.sampling import Sampled, pack, unpack
 from driftgate.store.appender import Appender
 from driftgate.store.schema import fingerprints, journal
 
@@ -29,11 +30,11 @@ _PIECE_BYTES = 1 << 20
 _SLOTS = 256  # How many pairs of label and second `condense` follows at once.
 
 _SIZE = func.length(journal.c.samples) + func.length(journal.c.calls)
-_SIZE += func.length(journal.c.absorbed)
+_SIZE += func.length(journal.c.absorbed) + func.coalesce(func.length(journal.c.sampled), 0)
 _LAYOUTS = {"samples_layout": SAMPLE_LAYOUTS.current, "calls_layout": CALL_LAYOUTS.current}
 _ROWS = select(*journal.c["samples", "calls", *_LAYOUTS]).order_by(journal.c.id)
 _IN_PIECE = journal.c.id.in_(bindparam("ids", expanding=True))
-_PIECE = _ROWS.add_columns(journal.c.absorbed, journal.c.id).where(_IN_PIECE)
+_PIECE = _ROWS.add_columns(journal.c.absorbed, journal.c.sampled, journal.c.id).where(_IN_PIECE)
 _DROP_PIECE = delete(journal).where(_IN_PIECE)
 
 
@@ -49,19 +50,21 @@ class Claim:
     """The oldest entries, which a fold is to replace."""
 
     rows: Rows
+    sampled: Sampled
     received: int
     next_received: int | None
     """When the first entry that was left behind arrived."""
 
 
-def append(appender: Appender, parts: Sequence[Rows], now: int) -> int:
+def append(appender: Appender, parts: Sequence[Rows], sampled: Sequence[Sampled], now: int) -> int:
     """Adds the rows as one entry, and returns its size in bytes."""
     samples, absorbed = condense([rows.samples for rows in parts])
     calls = b"".join([rows.calls.view(np.uint8).data for rows in parts])
+    packed = pack(sampled) if sampled else None
     if len(samples) or calls:
         blobs = {"samples": samples.tobytes(), "calls": calls, "absorbed": absorbed.tobytes()}
-        appender.insert(journal, received=now, **blobs, **_LAYOUTS)
-    return samples.nbytes + len(calls) + absorbed.nbytes
+        appender.insert(journal, received=now, sampled=packed, **blobs, **_LAYOUTS)
+    return samples.nbytes + len(calls) + absorbed.nbytes + len(packed or b"")
 
 
 def backlog(connection: Connection) -> Backlog:
@@ -77,6 +80,11 @@ def read(connection: Connection) -> Rows:
         samples += SAMPLE_LAYOUTS.widen(entry.samples, entry.samples_layout)
         calls += CALL_LAYOUTS.widen(entry.calls, entry.calls_layout)
     return Rows.decode(samples, calls)
+
+
+def read_sampled(connection: Connection) -> Sampled:
+    """The spans that are on their way to the trace sample."""
+    return unpack(filter(None, connection.scalars(select(journal.c.sampled))))
 
 
 def claim(connection: Connection, size: int) -> Claim | None:
@@ -100,11 +108,13 @@ def claim(connection: Connection, size: int) -> Claim | None:
         return None
 
     samples, calls, packed = bytearray(), bytearray(), bytearray()
+    sampled = []
     for ids in pieces.values():
         for found in connection.execute(_PIECE, {"ids": ids}):
             samples += SAMPLE_LAYOUTS.widen(found.samples, found.samples_layout)
             calls += CALL_LAYOUTS.widen(found.calls, found.calls_layout)
             packed += found.absorbed
+            sampled.append(found.sampled)
             if found.id == _WAITING:  # It comes first, and its fingerprints are already kept.
                 waiting_size = len(calls)
         connection.execute(_DROP_PIECE, {"ids": ids})
@@ -115,7 +125,7 @@ def claim(connection: Connection, size: int) -> Claim | None:
         remembered = {"received": latest, "spans": len(packed) // 8, "packed": packed}
         connection.execute(insert(fingerprints), remembered)
         _forget_surplus(connection)
-    return Claim(rows, latest, next_received)
+    return Claim(rows, unpack(filter(None, sampled)), latest, next_received)
 
 
 def put_back(connection: Connection, claimed: Claim, waiting: Array) -> None:

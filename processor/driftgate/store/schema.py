@@ -32,6 +32,7 @@ journal = Table(
     Column("absorbed", LargeBinary, nullable=False),
     Column("samples_layout", Integer, nullable=False, server_default="1"),
     Column("calls_layout", Integer, nullable=False, server_default="1"),
+    Column("sampled", LargeBinary),
 )
 
 receipts = Table(
@@ -98,6 +99,35 @@ sketches = Table(
     Column("cells", LargeBinary, nullable=False),
     Column("centroids", LargeBinary, nullable=False),
     Column("cells_layout", Integer, nullable=False, server_default="1"),
+)
+
+stretches = Table(
+    "stretches",
+    metadata,
+    Column("id", _Key, primary_key=True, autoincrement=False),
+    Column("scope", BigInteger, nullable=False),
+    Column("stream", BigInteger, nullable=False),
+    Column("hour", BigInteger, nullable=False),
+    Column("threshold", BigInteger, nullable=False),
+    Column("spans", BigInteger, nullable=False),
+    Column("due", BigInteger, index=True),
+    Index("ix_stretches_scope", "scope", "hour"),
+)
+
+sampled_spans = Table(
+    "sampled_spans",
+    metadata,
+    Column("id", _Key, primary_key=True),
+    Column("stretch", BigInteger, nullable=False, index=True),
+    Column("spans", BigInteger, nullable=False),
+    Column("packed", LargeBinary, nullable=False),
+)
+
+case_hours = Table(
+    "case_hours",
+    metadata,
+    Column("stream", BigInteger, primary_key=True),
+    Column("hour", BigInteger, primary_key=True, index=True),
 )
 
 marks = Table(

@@ -1,4 +1,4 @@
-"""Records blobs' layouts, names labels' patterns, and counts rejections by version and time."""
+"""Records blobs' layouts, names labels' patterns, dates rejections, and adds the trace sample."""
 
 import msgspec
 import sqlalchemy as sa
@@ -34,6 +34,35 @@ def upgrade() -> None:
         op.add_column(table, layout)
     _name_reporters()
     _date_rejections()
+    _add_trace_sample()
+
+
+def _add_trace_sample() -> None:
+    key = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    op.add_column("journal", sa.Column("sampled", sa.LargeBinary))
+    op.create_table(
+        "stretches",
+        sa.Column("id", key, primary_key=True, autoincrement=False),
+        sa.Column("scope", sa.BigInteger, nullable=False),
+        sa.Column("stream", sa.BigInteger, nullable=False),
+        sa.Column("hour", sa.BigInteger, nullable=False),
+        sa.Column("threshold", sa.BigInteger, nullable=False),
+        sa.Column("spans", sa.BigInteger, nullable=False),
+        sa.Column("due", sa.BigInteger, index=True),
+        sa.Index("ix_stretches_scope", "scope", "hour"),
+    )
+    op.create_table(
+        "sampled_spans",
+        sa.Column("id", key, primary_key=True),
+        sa.Column("stretch", sa.BigInteger, nullable=False, index=True),
+        sa.Column("spans", sa.BigInteger, nullable=False),
+        sa.Column("packed", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "case_hours",
+        sa.Column("stream", sa.BigInteger, primary_key=True),
+        sa.Column("hour", sa.BigInteger, primary_key=True, index=True),
+    )
 
 
 def _date_rejections() -> None:

@@ -1,0 +1,1 @@
+"""A bounded sample of whole traces, and the figures of cases that are read from it."""
