@@ -37,6 +37,14 @@ limits:
   operations: 1000
   models: 200
   tools: 500
+  steps: 2000
+
+# The sample of whole traces: the most spans for each version in an hour, and for each environment
+# of a project in all. A span keeps these attributes of its resource, of which there may be 8.
+sample:
+  spans_an_hour: 50000
+  spans: 500000
+  resource_attributes: [cloud.region, cloud.availability_zone, k8s.cluster.name, k8s.pod.name]
 
 # The resource attributes that name a span's project: the first entry that is complete.
 project_attributes:

@@ -12,6 +12,7 @@ from driftgate.otlp import compression, from_json, scan
 from driftgate.series import fold
 from driftgate.server import api_route
 from driftgate.store import WAIT_SECONDS, database
+from driftgate.traces import cases
 from tests.deploy.programs import PAGE
 
 UNITS = {"": 1, "s": 1, "MiB": 1 << 20, "min": MINUTE, "days": DAY}
@@ -37,6 +38,10 @@ def test_every_stated_limit_is_the_codes():
         "An HTTP upload": http_receiver.UPLOAD_SECONDS,
         "A wait": WAIT_SECONDS,
         "Windows": database._READERS,
+        "`sample.spans_an_hour`": settings.sample.spans_an_hour,
+        "`sample.spans`": settings.sample.spans,
+        "Cases": cases.MAX_CASES,
+        "Tries": cases.MAX_TRIES,
         "Calls waiting": fold.MAX_WAITING,
         "Those of one": fold.MAX_WAITING_IN_A_STREAM,
     }

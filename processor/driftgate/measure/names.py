@@ -22,7 +22,7 @@ _QUERY = re.compile(r"(/[^\s?#]*)[?#].*", re.S)
 _USER = re.compile(r"(?<=://)[^\s/]*@")
 _URL = re.compile(r"\b\w+://([^\s/]*).*", re.S)
 # A name ends where a value or a sentence seems to start.
-_VALUE = re.compile(r"""(: (?!\{\w+\})|[="'`?(\[\n]|\{(?!\w+\})|[^\s@]+@).*""", re.S)
+_VALUE = re.compile(r"""(: (?!\{\w+\})|[="'`?\n]|(?<![/\[])[(\[]|\{(?!\w+\})|[^\s@]+@).*""", re.S)
 _MOST_WORDS, _LONGEST_STEP = 4, 100
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -114,6 +114,16 @@ def _trust(scope: str) -> int:
     return next((len(trusted) - rank for rank, found in enumerate(trusted) if found), 0)
 
 
+def _with_step(plan: Plan, name: str) -> Plan:
+    """The same plan for spans of another step, which is much cheaper than planning them."""
+    assert plan.version
+    step = Label(Stream(*plan.scope, plan.version), Detail(step=name))
+    row = np.frombuffer(plan.row, np.int64).copy()
+    row[STEP] = step.id
+    names = (*plan.names[:2], name)
+    return replace(plan, row=row.tobytes(), unsaved=[*plan.unsaved, step], names=names)
+
+
 class Planner:
     def __init__(self, settings: MeasureSettings, quotas: Quotas) -> None:
         self._settings = settings
@@ -136,10 +146,21 @@ class Planner:
         )
         key = (projects, at // SHAPE_PERIOD, *{**facts, "name": meaning}.items())
         plan = self._alike.get(key)
-        if plan is None or plan.json or plan.names != self._names(plan.scope, facts, plan.flags):
-            if len(self._alike) >= _MAX_ALIKE:
-                self._alike.clear()
-            plan = self._alike[key] = self._new_plan(facts, at, projects)
+        if plan and plan.refusal:
+            return plan
+        if plan and not plan.json:
+            names = self._names(plan.scope, facts, plan.flags)
+            if names == plan.names:
+                return plan
+            if names[:2] == plan.names[:2]:
+                known = self._alike.get((key, names))
+                return known or self._remember((key, names), _with_step(plan, names[2]))
+        return self._remember(key, self._new_plan(facts, at, projects))
+
+    def _remember(self, key: Hashable, plan: Plan) -> Plan:
+        if len(self._alike) >= _MAX_ALIKE:
+            self._alike.clear()
+        self._alike[key] = plan
         return plan
 
     def _is_probe(self, name: str) -> bool:
