@@ -18,7 +18,6 @@ from driftgate.traces import stretches
 
 _CATCH_UP_EVERY = SECOND
 _SAMPLED_BETWEEN_LOOKS = 10_000
-_MAX_CASE_STREAMS = 10_000
 
 
 class NotNewError(Exception):
@@ -133,11 +132,9 @@ class Ingest:
         is_due = abs(now - self._looked_at) >= _CATCH_UP_EVERY
         if is_due or self._sampled_since >= _SAMPLED_BETWEEN_LOOKS:
             with self._database.read() as connection:
-                self._measurer.thresholds = stretches.recent_thresholds(connection)
+                thresholds = stretches.recent_thresholds(connection)
                 with_cases = stretches.streams_with_cases(connection, now)
-            if len(self._measurer.case_streams) < _MAX_CASE_STREAMS:  # A file's cases may be old.
-                with_cases |= self._measurer.case_streams
-            self._measurer.case_streams = with_cases
+            self._measurer.sampler.follow(thresholds, with_cases)
             self._looked_at, self._sampled_since = now, 0
 
     def _save_labels(self, batches: Sequence[Batch], now: int) -> None:

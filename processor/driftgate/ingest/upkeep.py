@@ -35,7 +35,7 @@ class Upkeep:
         self._database, self._settings, self._clock = database, settings, clock
         # Keep receipts for a while after a start, because senders retry what an outage cut off.
         self._forget_at = clock.now() + receipts.KEPT_FOR
-        self._expire_at = 0
+        self._expire_at = self._tidy_at = 0
 
     def step(self) -> bool:
         """Does one transaction's worth of each job. Returns whether more may be waiting."""
@@ -91,8 +91,12 @@ class Upkeep:
         A stretch is tidied some minutes after it grew, or at once if `early`.
         """
         due_by = self._clock.now() + (stretches.TIDY_AFTER if early else 0)
+        if due_by < self._tidy_at:
+            return False
         with self._database.write() as connection:
-            return stretches.tidy(connection, self._settings.sample, due_by, STEP_BYTES)
+            more = stretches.tidy(connection, self._settings.sample, due_by, STEP_BYTES)
+        self._tidy_at = 0 if more else self._clock.now() + MINUTE
+        return more
 
     def roll_up(self) -> bool:
         """Merges buckets whose period has passed into wider ones. Returns whether any were due."""

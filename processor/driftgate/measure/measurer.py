@@ -1,10 +1,8 @@
 """Turns an export request into rows. Python runs only for new shapes and spans that carry JSON."""
 
-import struct
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -12,15 +10,14 @@ import msgspec
 import numpy as np
 
 from driftgate.clock import HOUR
-from driftgate.kernels.compiling import Array
 from driftgate.measure import conventions
 from driftgate.measure.extract import REASONS, Columns, extract
 from driftgate.measure.names import templated
 from driftgate.measure.nesting import merge_nested
-from driftgate.measure.plans import ANY_CASE, Plan, Planner
+from driftgate.measure.plans import ANY_CASE, FLAGS, HOUR_START, STREAM, Plan, Planner
 from driftgate.measure.quotas import Quotas, shortened
 from driftgate.measure.rows import CALL_SAMPLE, CASE, SAMPLE, Rows
-from driftgate.measure.sampling import EVERY_TRACE, Sampled, Sampler
+from driftgate.measure.sampling import Sampled, Sampler
 from driftgate.measure.settings import MeasureSettings
 from driftgate.otlp import keys
 from driftgate.otlp.keys import ABSENT, KeyTable, Wanted
@@ -34,8 +31,6 @@ _KINDS = {
 }
 _READS_JSON = attrgetter("json")
 _MAY_BE_NESTED = attrgetter("may_be_nested")
-_STRETCH = attrgetter("stretch")
-_PAIR = struct.Struct("2q")
 _MAX_PLANS = 30_000
 _MAX_VARIANTS = 64
 _LONGEST_FACT = 1024  # Plans and price look-ups are cached under facts, which may be any size.
@@ -120,11 +115,7 @@ class Measurer:
         self._planner: Planner | None = None
         self._plans: dict[Hashable, Plan] = {}
         self._stale_at = 0
-        self._sampler = Sampler(self._table, settings.sample.resource_attributes)
-        self.thresholds: Mapping[tuple[int, int], int] = {}
-        """The trace sample's threshold for each stream and hour that is known to be thinned."""
-        self.case_streams: set[int] = set()
-        """The streams that have had cases lately."""
+        self.sampler = Sampler(self._table, settings.sample.resource_attributes)
 
     def measure(
         self, request: bytes, now: int, oldest: int, projects: frozenset[str] | None = None
@@ -145,7 +136,7 @@ class Measurer:
         samples = np.empty(count * (1 + len(self._settings.metrics)), SAMPLE)
         calls = np.empty(count, CALL_SAMPLE)
         counts = np.zeros((len(plans), len(REASONS)), np.int64)
-        case_hours = {plan.stretch for plan in plans if plan.flags & CASE}
+        stretches, has_cases = self.sampler.stretches(table)
         picked = np.empty((count, 2), np.int64)
         sample_count, call_count, picked_count, accepted, digest = extract(
             spans.data,
@@ -158,7 +149,7 @@ class Measurer:
             samples,
             calls,
             counts,
-            self._stretches(plans, case_hours),
+            stretches,
             picked,
         )
         rejected: dict[tuple[str, str, str | None, str], int] = {}
@@ -171,25 +162,13 @@ class Measurer:
         rows = Rows(samples[:sample_count], calls[:call_count])
         sampled = None
         if picked_count:
-            sampled = self._sampler.take(spans, table, rows, picked[:picked_count])
-        if case_hours and rejected:  # A span with a bad time must not leave its hour behind.
-            was_taken = np.bincount(
-                spans.columns[:, keys.SHAPE], minlength=len(plans)
-            ) > counts.sum(1)
-            case_hours &= {plan.stretch for plan in compress(plans, was_taken)}
+            sampled = self.sampler.take(spans, table, rows, picked[:picked_count])
+        case_hours: set[tuple[int, int]] = set()
+        if has_cases:  # A span with a bad time must not leave its hour behind.
+            sent = np.bincount(spans.columns[:, keys.SHAPE], minlength=len(plans))
+            marked = table[(table[:, FLAGS] & CASE != 0) & (sent > counts.sum(1))]
+            case_hours.update(map(tuple, marked[:, [STREAM, HOUR_START]].tolist()))
         return Batch(rows, plans, digest, accepted, rejected, sampled, case_hours)
-
-    def _stretches(self, plans: list[Plan], case_hours: set[tuple[int, int]]) -> Array:
-        """For each plan, the trace sample's threshold and whether its stream has cases."""
-        if case_hours:
-            self.case_streams |= {stream for stream, _ in case_hours}
-        thresholds, with_cases = self.thresholds, self.case_streams
-        stretches = list(map(_STRETCH, plans))
-        known = {
-            each: _PAIR.pack(thresholds.get(each, EVERY_TRACE), each[0] in with_cases)
-            for each in set(stretches)
-        }
-        return np.frombuffer(b"".join(map(known.__getitem__, stretches)), np.int64).reshape(-1, 2)
 
     def _plans_for(self, spans: Spans, now: int, projects: frozenset[str] | None) -> list[Plan]:
         if now >= self._stale_at:

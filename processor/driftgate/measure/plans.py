@@ -24,7 +24,7 @@ Facts = Mapping[str, str]
 
 # A plan as the extraction kernel reads it. One label for each user-defined metric follows.
 LABEL, SALT, FLAGS, INPUT_EXCLUDES_CACHE, REFUSED, STREAM, LACKS_ROUTE, STEP = range(8)
-CUSTOM_LABELS = 8
+HOUR_START, CUSTOM_LABELS = 8, 9
 
 UNKNOWN = "unknown"
 ANY_CASE = "{case}"
@@ -65,8 +65,6 @@ class Plan:
     flags: int = 0
     names: tuple[str, str, str] = ("", "", "")
     """Its operation, tool and step, which are all that the plan takes from the spans' name."""
-    stretch: tuple[int, int] = (0, 0)
-    """The id of its stream, and the start of the hour in which its spans ended."""
     may_be_nested: bool = False
     """Whether its spans are SERVER spans that have a parent."""
 
@@ -210,6 +208,7 @@ class Planner:
             lacks_route,
             step.id,
         ]
+        cells.append(at // HOUR * HOUR)
         cells += (extra.id if extra else 0 for extra in custom)
         return Plan(
             scope,
@@ -220,7 +219,6 @@ class Planner:
             facts=facts if role.json else {},
             flags=flags,
             names=names,
-            stretch=(stream.id, at // HOUR * HOUR),
             may_be_nested=facts["kind"] == "server" and not facts["root"],
         )
 

@@ -4,7 +4,7 @@ A trace's rank is a hash of its id. A span is picked if that is under a threshol
 and replica picks the same traces.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -15,7 +15,7 @@ from driftgate.kernels.hashing import distinct, hash_bytes, mix
 from driftgate.measure import plans as plan_column
 from driftgate.measure.labels import stable_id
 from driftgate.measure.quotas import shortened
-from driftgate.measure.rows import CALL, USAGE, Layouts, Rows, take
+from driftgate.measure.rows import CALL, CASE, USAGE, Layouts, Rows, take
 from driftgate.otlp import keys
 from driftgate.otlp.keys import ABSENT, KeyTable
 from driftgate.otlp.scan import Spans
@@ -58,7 +58,7 @@ _SPAN_LAYOUTS, _CALL_LAYOUTS = Layouts(SAMPLED_SPAN), Layouts(SAMPLED_CALL)
 _RANK_SEED = 0x5DEECE66D  # Stores hold thresholds on ranks, so this must never change.
 _LONGEST_CASE, _HASH_DIGITS = 256, 8
 _LONGEST_PLACE = 100
-_MAX_PLACES = 10_000
+_MAX_PLACES = _MAX_CASE_STREAMS = 10_000
 _ZERO, _MINUS, _TILDE = b"0-~"
 _HEX = tuple(b"0123456789abcdef")
 
@@ -151,6 +151,28 @@ class Sampler:
         self._layout = np.array([table.columns["case"], *self._place_columns.values()])
         self._seed = stable_id(*self._place_columns)
         self._places: dict[int, bytes] = {}
+        self._thinned = np.zeros((2, 0), np.int64)
+        self._with_cases = np.zeros(0, np.int64)
+
+    def follow(self, thresholds: Mapping[tuple[int, int], int], with_cases: Iterable[int]) -> None:
+        """Takes the store's thresholds, by stream and hour, and its streams that have cases."""
+        pairs = sorted((stream ^ hour, each) for (stream, hour), each in thresholds.items())
+        self._thinned = np.array(pairs, np.int64).reshape(-1, 2).T.copy()
+        # The store names only recent streams, and a file's cases may be old.
+        known = (
+            self._with_cases if len(self._with_cases) < _MAX_CASE_STREAMS else self._with_cases[:0]
+        )
+        self._with_cases = np.union1d(known, np.fromiter(with_cases, np.int64))
+
+    def stretches(self, plans: Array) -> tuple[Array, bool]:
+        """Each plan's threshold and whether its stream has cases; and whether any names a case."""
+        found = np.empty((len(plans), 2), np.int64)
+        has_cases = _look_up(plans, self._thinned, self._with_cases, found)
+        if has_cases:
+            streams = plans[plans[:, plan_column.FLAGS] & CASE != 0, plan_column.STREAM]
+            self._with_cases = with_cases = np.union1d(self._with_cases, streams)
+            _look_up(plans, self._thinned, with_cases, found)
+        return found, has_cases
 
     def take(self, spans: Spans, plans: Array, rows: Rows, picked: Array) -> Sampled:
         """`picked` is as `extract` left it."""
@@ -199,6 +221,28 @@ def _examples(column: Array) -> Array:
     """The index of the first of each value other than 0."""
     _, examples = distinct(column)
     return take(examples, column[examples] != 0)
+
+
+@inlined
+def _position(ordered: Array, key: int) -> int:
+    """Where the key is in a sorted array, or -1."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] < key else (low, middle)
+    return low if low < len(ordered) and ordered[low] == key else -1
+
+
+@kernel
+def _look_up(plans: Array, thinned: Array, with_cases: Array, found: Array) -> bool:
+    has_cases = False
+    for shape in range(len(plans)):
+        stream = plans[shape, plan_column.STREAM]
+        at = _position(thinned[0], stream ^ plans[shape, plan_column.HOUR_START])
+        found[shape, 0] = thinned[1, at] if at >= 0 else EVERY_TRACE
+        found[shape, 1] = _position(with_cases, stream) >= 0
+        has_cases |= plans[shape, plan_column.FLAGS] & CASE != 0
+    return has_cases
 
 
 @inlined

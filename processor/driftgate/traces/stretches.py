@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from driftgate.clock import HOUR, MINUTE
 from driftgate.kernels.compiling import Array
@@ -19,7 +19,7 @@ from driftgate.measure.labels import Stream, stable_id
 from driftgate.measure.sampling import EVERY_TRACE, SAMPLED_SPAN, Sampled, pack, unpack
 from driftgate.measure.settings import SampleSettings
 from driftgate.store import labels
-from driftgate.store.appender import Appender, execute_many, upsert
+from driftgate.store.appender import Appender
 from driftgate.store.database import in_chunks
 from driftgate.store.schema import case_hours, sampled_spans, stretches
 
@@ -41,6 +41,8 @@ _THINNED = select(*stretches.c["stream", "hour", "threshold"]).where(
     stretches.c.due > 0, stretches.c.threshold < EVERY_TRACE
 )
 _PIECES = select(sampled_spans.c.packed).where(sampled_spans.c.stretch.in_(_IDS))
+_ADD_PIECE = insert(sampled_spans).inline()
+_SAVE = update(stretches).where(stretches.c.id == bindparam("of"))
 _WITH_CASES = select(case_hours.c.stream).where(case_hours.c.hour >= bindparam("first"))
 _CASE_HOURS = select(case_hours).where(
     case_hours.c.stream.in_(_IDS), case_hours.c.hour.between(bindparam("first"), bindparam("last"))
@@ -168,14 +170,19 @@ def expire(connection: Connection, before: int) -> None:
 
 
 def _find(connection: Connection, wanted: Sequence[tuple[Stream, int]]) -> list[Stretch]:
-    """The stored stretch of each stream and hour, or else a new one."""
+    """The stretch of each stream and hour, which is added if it is new."""
     found = {}
     for stream, hour in wanted:
         key, scope = stable_id(stream.id, hour), scope_id(stream.project, stream.environment)
         found[key] = Stretch(key, scope, stream.id, hour)
-    for ids in in_chunks(list(found)):
-        found |= {row.id: Stretch(*row) for row in connection.execute(_BY_ID, {"ids": ids})}
-    return list(found.values())
+    stored = {
+        row.id: Stretch(*row)
+        for ids in in_chunks(list(found))
+        for row in connection.execute(_BY_ID, {"ids": ids})
+    }
+    if new := [vars(stretch) for key, stretch in found.items() if key not in stored]:
+        connection.execute(insert(stretches), new)
+    return list((found | stored).values())
 
 
 def _has_cases(connection: Connection, stretch: Stretch) -> bool:
@@ -236,12 +243,14 @@ def _join_small_pieces(connection: Connection, stretch: Stretch) -> int:
 
 
 def _add_pieces(connection: Connection, pieces: Sequence[tuple[int, int, bytes]]) -> None:
-    execute_many(connection, insert(sampled_spans).inline(), ("stretch", "spans", "packed"), pieces)
+    if pieces:
+        rows = [{"stretch": key, "spans": spans, "packed": packed} for key, spans, packed in pieces]
+        connection.execute(_ADD_PIECE, rows)
 
 
 def _save(connection: Connection, changed: Sequence[Stretch]) -> None:
-    statement = upsert(connection.dialect, stretches)
-    changes = {name: statement.excluded[name] for name in ("threshold", "spans", "due")}
-    statement = statement.on_conflict_do_update(index_elements=["id"], set_=changes)
-    rows = [tuple(vars(stretch).values()) for stretch in changed]
-    execute_many(connection, statement, stretches.c.keys(), rows)
+    rows = [
+        {"of": each.id, "threshold": each.threshold, "spans": each.spans, "due": each.due}
+        for each in changed
+    ]
+    connection.execute(_SAVE, rows)
