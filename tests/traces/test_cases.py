@@ -7,7 +7,7 @@ import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from driftgate.clock import HOUR, MINUTE, SECOND, TimeRange
-from driftgate.documents.requests import Selection
+from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
 from driftgate.errors import ForbiddenError
 from driftgate.grant import Grant
 from driftgate.traces import cases as reading
@@ -255,3 +255,22 @@ def test_python_does_not_run_for_each_case(ingest, upkeep, clock):
 
     calls_made(["first"])
     assert calls_made([f"many{number}x" for number in range(500)]) < 1.2 * calls_made(["few"])
+
+
+def test_a_suite_of_voice_cases_can_be_pinned_and_checked(ingest, clock, service):
+    def run(version, seconds):
+        clock.advance(MINUTE)
+        marked = [span(clock.now(), 9000, attributes={NAME: f"q{n}x"}) for n in range(60)]
+        said = {"turn.user_bot_latency_seconds": seconds}
+        turns = [span(clock.now(), name="turn", attributes=said, **under(each)) for each in marked]
+        ingest.export(
+            request(turns, version=version, scope="pipecat") + request(marked, version=version)
+        )
+        clock.advance(2 * SECOND)
+
+    shop = Selection(project="shop")
+    run("1", 0.5)
+    service.snapshot(shop, SnapshotOptions())
+    for version, seconds, exit_code in (("2", 0.5, 0), ("3", 1.0, 1)):
+        run(version, seconds)
+        assert service.check(shop, CheckOptions()).exit_code == exit_code

@@ -25,7 +25,8 @@ def measure_history(hours: Sequence[Block], fine: Sequence[Block], pinned_from: 
     counts: Counter[str] = Counter()
     for block in hours:
         for (dimension, name), tallies in block.tallies.rows.items():
-            counts[name] += tallies[PER_REQUEST.measure].count if dimension == "operation" else 0
+            if dimension == "operation" and PER_REQUEST.measure in tallies:  # Not a case's turns.
+                counts[name] += tallies[PER_REQUEST.measure].count
     absences = {
         name: max(
             _absence(hours, HOUR, name, pinned_from), _absence(fine, FINE_WIDTH, name, pinned_from)
