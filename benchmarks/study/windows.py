@@ -7,7 +7,9 @@ import numpy as np
 from driftgate.baselines.pinning import pin
 from driftgate.documents.figures import Source, Window
 from driftgate.gate.judge import judge
+from driftgate.gate.metrics import SHORTEST_MS
 from driftgate.gate.policy import PolicyConfig, resolve_policy
+from driftgate.gate.quantities import with_detectable
 from driftgate.report.result import describe
 from driftgate.series.cells import digest_of
 from driftgate.series.figures import make_figures
@@ -47,7 +49,8 @@ def figures_of(requests):
 
 
 def baseline_of(requests, min_samples=20):
-    return pin(figures_of(requests), policy(min_samples=min_samples), NOW)
+    rules = policy(min_samples=min_samples)
+    return with_detectable(pin(figures_of(requests), rules, NOW), rules)
 
 
 def compare(baseline, figures, policy):
@@ -66,4 +69,11 @@ def _tally(name, values, weights):
         total=float((weights * values).sum()),
         squares=float((weights * values**2).sum()),
         digest=digest_of(np.column_stack((values, weights))) if is_sketched else None,
+        logs=_logs(values, weights) if is_sketched else None,
     )
+
+
+def _logs(values, weights):
+    logs = np.log(np.maximum(values, SHORTEST_MS))
+    mean = np.average(logs, weights=weights)
+    return mean, np.average((logs - mean) ** 2, weights=weights)

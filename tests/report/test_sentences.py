@@ -16,7 +16,7 @@ SOURCE = "".join(
 def test_every_reason_has_a_sentence():
     codes = set(re.findall(r'because\(\s*"(\w+)"', SOURCE))
     assert len(codes) > 50
-    assert codes - {"enough"} <= sentences.SENTENCES.keys()
+    assert codes <= sentences.SENTENCES.keys()
 
 
 def test_every_sentence_has_a_reason():

@@ -101,10 +101,11 @@ def baseline_bytes(baseline: Baseline) -> bytes:
     document["sketches"] = {
         name: msgspec.Raw(msgspec.json.encode(sketch)) for name, sketch in baseline.sketches.items()
     }
-    document["cases"] = {
-        name: msgspec.Raw(msgspec.json.format(msgspec.json.encode(case), indent=0))
-        for name, case in baseline.cases.items()
-    }
+    for key in ("cases", "case_figures"):
+        document[key] = {
+            name: msgspec.Raw(msgspec.json.format(msgspec.json.encode(case), indent=0))
+            for name, case in document[key].items()
+        }
     return printable_json(_lay_out(document, b"\n").decode()).encode() + b"\n"
 
 

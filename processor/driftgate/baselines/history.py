@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
@@ -51,27 +52,27 @@ def with_traffic(history: History, hours: Sequence[Block], fine: Sequence[Block]
     for start, rate in rates.items():
         hour = start % DAY // HOUR
         quietest[hour] = min(quietest.get(hour, rate), float(f"{rate:.3g}"))
-    return History(
+    return replace(
+        history,
         quietest=[quietest.get(hour) for hour in range(24)],
         stretch_minutes=15 if is_steady else 75,
-        absences=history.absences,
     )
 
 
 def _rates(blocks: Sequence[Block], width: int) -> dict[int, float]:
     """Requests a minute in each period, including the empty ones but not the two partial ends."""
-    counts = {
-        block.start // width * width: block.tallies.overall.get(PER_REQUEST.measure, NOTHING).count
-        for block in blocks
-    }
+    counts: Counter[int] = Counter()
+    for block in blocks:
+        requests = block.tallies.overall.get(PER_REQUEST.measure, NOTHING).count
+        counts[block.start // width * width] += requests
     starts = range(min(counts, default=0) + width, max(counts, default=0), width)
     return {start: counts.get(start, 0) * MINUTE / width for start in starts}
 
 
 def _absence(blocks: Sequence[Block], width: int, name: str, pinned_from: int) -> int:
     """How many seconds a stretch must last to nearly always have this operation. 0 if any does."""
-    seen = [block.start for block in blocks if ("operation", name) in block.tallies.rows]
-    if not blocks or len(seen) == len(blocks):
+    seen = sorted({block.start for block in blocks if ("operation", name) in block.tallies.rows})
+    if not blocks or len(seen) == len({block.start for block in blocks}):
         return 0
     first, end = blocks[0].start - width, blocks[-1].start + width
     if seen and abs(seen[0] - pinned_from) <= width:  # The pinned release brought it.

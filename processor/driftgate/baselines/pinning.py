@@ -15,6 +15,7 @@ from driftgate.errors import NotPinnedError
 from driftgate.gate.gating import baseline_of, mark_gated
 from driftgate.gate.metrics import unit_of
 from driftgate.gate.policy import Policy
+from driftgate.measure.names import templated
 
 
 def pin(
@@ -97,4 +98,4 @@ def with_todays_names(baseline: Baseline) -> Baseline:
 
 
 def _is_current(name: str) -> bool:
-    return not re.fullmatch(r"(HTTP )?[A-Z]{3,7}", name)
+    return name == templated(name) and not re.fullmatch(r"(HTTP )?[A-Z]{3,7}", name)

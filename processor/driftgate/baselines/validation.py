@@ -1,6 +1,7 @@
 """What a baseline must satisfy before anything is compared with it or it is recorded."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import MAXYEAR
@@ -16,6 +17,7 @@ from driftgate.errors import DriftgateError, MalformedError
 from driftgate.gate.metrics import METRICS, Rate
 
 FORMAT_VERSION = 2
+_LARGEST_WANDER = 1e30
 _FIRST_YEAR = 1970
 _MOST_SAMPLES = 2**63
 
@@ -61,6 +63,16 @@ def _faults(baseline: Baseline) -> Iterator[str]:
                 yield f"breakdown[{index}].ladders[{measure!r}] must be amounts in rising order"
         if row.usage and not _are_amounts(_dollars(row.usage)):
             yield f"the cost and rates of breakdown[{index}] must be finite and not negative"
+    for key, by_length in baseline.history.wander.items():
+        is_named = all(re.fullmatch(r"run|[1-9][0-9]{0,5}m", length) for length in by_length)
+        if not (is_named and all(0 <= each <= _LARGEST_WANDER for each in by_length.values())):
+            yield f"history.wander[{key!r}] must map `run`, or lengths such as `60m`, to amounts"
+    for key, levels in baseline.history.cycle.items():
+        if len(levels) != 24 or not all(1e-3 <= each <= 1e3 for each in levels):
+            yield f"history.cycle[{key!r}] must be 24 factors from 0.001 to 1,000"
+    for name, tries in baseline.case_figures.items():
+        if not all(values and _are_amounts(values) for values in tries.values()):
+            yield f"case_figures[{name!r}] must hold lists of amounts that are not negative"
     quietest = baseline.history.quietest
     if len(quietest) not in (0, 24) or not _are_amounts([each or 0 for each in quietest]):
         yield "history.quietest must be empty, or 24 rates that are finite and not negative"
@@ -114,7 +126,8 @@ def _figure_faults(path: str, figures: dict[str, Figure]) -> Iterator[str]:
             yield f"{where} has an impossible count of samples"
         if figure.effective is not None and not 1 <= figure.effective <= figure.samples:
             yield f"the effective samples of {where} must be from 1 to its samples"
-        if not all(_is_amount(each or 0) for each in (figure.deviation, figure.detectable)):
+        spreads = figure.deviation, figure.detectable, figure.log_deviation, figure.wander
+        if not all(_is_amount(each or 0) for each in (*spreads, figure.typical)):
             yield f"the deviation and detectable change of {where} must be finite and not negative"
         if figure.definition and name in METRICS:
             yield f"{where} is built in, so it cannot have a definition"

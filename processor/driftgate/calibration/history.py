@@ -23,7 +23,7 @@ from driftgate.documents.calibration import Calibration
 from driftgate.documents.figures import Figure, Figures, Source
 from driftgate.documents.wording import counted, listed, scope_name
 from driftgate.errors import DriftgateError, NotPinnedError
-from driftgate.gate.policy import AMPLE_SAMPLES, Policy, ProjectPolicyConfig
+from driftgate.gate.policy import Policy, ProjectPolicyConfig
 from driftgate.releases.activity import Activity
 from driftgate.report.sentences import say
 from driftgate.series.reading import Reader, Slot
@@ -34,6 +34,7 @@ FEWEST_WINDOWS = FEWEST_CHECKS + 1
 WANTED_WINDOWS = 24
 LENGTHS = ("10s", "30s", "1m", "2m", "5m", "10m", "15m", "30m", "1h", "2h", "6h", "12h", "1d", "3d")
 
+AMPLE_SAMPLES = 200
 _FILLED = 0.75
 """A version's first or last window is used if the version ran for this much of it."""
 

@@ -115,7 +115,7 @@ def _move(finding: Finding, policy: Policy) -> Move | None:
     before, after = finding.baseline, finding.current
     if before is None or after is None or finding.status == "unmeasured":
         return None
-    is_thin = finding.current_samples < policy.samples_needed(finding.baseline_samples)
+    is_thin = finding.current_samples < policy.min_samples
     drifted = finding.status == "drift" and (not isinstance(finding, RowFinding) or finding.blocks)
     size = _size(finding, before, after)
     if size is None or (not drifted and (is_thin or finding.baseline_samples < policy.min_samples)):

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from driftgate.documents.cases import Case
-from driftgate.documents.figures import Count, Figure, Row, Sketch, Source, Window
+from driftgate.documents.figures import CaseFigures, Count, Figure, Row, Sketch, Source, Window
 
 Action = Literal["snapshot", "import", "rebind", "restore", "delete"]
 
@@ -16,6 +16,16 @@ class History:
 
     runs: Count = 0
     """How many runs of a suite were pinned. 0 for a service."""
+    minutes: Count = 0
+    """From the first span that was pinned to the last."""
+    wander: dict[str, dict[str, float]] = field(default_factory=dict)
+    """How far each metric and each `typical.TIMING` moved by itself, beyond sampling.
+
+    It is a standard deviation between stretches such as `60m`, or between each `run`. It is of
+    logarithms, except for rates and attributes.
+    """
+    cycle: dict[str, list[float]] = field(default_factory=dict)
+    """For those that follow the time of day: each UTC hour's level, as a multiple of the pin's."""
     quietest: list[float | None] = field(default_factory=list)
     """For each hour of the day in UTC, the fewest requests a minute. Null if it was never seen."""
     stretch_minutes: Count = 0
@@ -33,6 +43,7 @@ class Baseline:
     metrics: dict[str, Figure]
     breakdown: list[Row] = field(default_factory=list)
     cases: dict[str, Case] = field(default_factory=dict)
+    case_figures: CaseFigures = field(default_factory=dict)
     history: History = field(default_factory=History)
     sketches: dict[str, Sketch] = field(default_factory=dict)
 

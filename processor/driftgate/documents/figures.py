@@ -21,11 +21,18 @@ MAX_NAME_LENGTH = 256
 """In characters. A project and an environment together must fit in a PostgreSQL index."""
 
 Count = Annotated[int, Ge(0)]
-Dimension = Literal["operation", "model", "tool"]
-ADDS_TO_TOTALS: dict[Dimension, bool] = {"operation": True, "model": True, "tool": False}
+Dimension = Literal["operation", "model", "tool", "case"]
+ADDS_TO_TOTALS: dict[Dimension, bool] = {
+    "operation": True,
+    "model": True,
+    "tool": False,
+    "case": False,
+}
 """Whether a dimension's rows count in the overall metrics. A tool's time and failures do not,
 because they are already part of some request's."""
 StatisticName = Literal["mean", "p50", "p90", "p95", "p99"]
+CaseFigures = dict[str, dict[str, list[float]]]
+"""For each case that spans name, and each quantity, the value of every try in order."""
 Worse = Literal["higher", "lower"]
 
 
@@ -96,8 +103,14 @@ class Figure:
     """What they are worth as independent samples, if weights differ or calls share requests."""
     deviation: float | None = None
     """Of a mean or a cost: one sample's standard deviation."""
+    typical: float | None = None
+    """Of the first percentile of a timing: the geometric mean of its samples."""
+    log_deviation: float | None = None
+    """With `typical`: the standard deviation of the samples' logarithms."""
+    wander: float | None = None
+    """Of a pinned row: how far it moved by itself. See `History.wander`."""
     detectable: float | None = None
-    """The smallest rise, in its unit, that a window of this size would tell from noise."""
+    """The smallest rise, in its unit, that one check would tell from noise."""
     gated: bool = True
     reason: str | None = None
     """Why it is not gated, or has no value."""
@@ -192,6 +205,7 @@ class Figures:
     breakdown: list[Row] = field(default_factory=list)
     sketches: dict[str, Sketch] = field(default_factory=dict)
     """By measure."""
+    case_figures: CaseFigures = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 

@@ -8,7 +8,8 @@ from driftgate.documents.figures import Dimension, Source, Window, Worse
 from driftgate.errors import DriftgateError
 
 Verdict = Literal["pass", "drift", "inconclusive", "source_mismatch", "no_baseline", "error"]
-Status = Literal["ok", "drift", "unmeasured", "insufficient", "zero_baseline"]
+Status = Literal["ok", "noise", "drift", "unmeasured", "insufficient", "zero_baseline"]
+PASSING: tuple[Status, ...] = ("ok", "noise")
 Part = Literal["metrics", "cases"]
 
 VERDICTS: tuple[Verdict, ...] = (
@@ -32,6 +33,17 @@ class Tolerance:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Typical:
+    """A quantity's change on a log scale, like with like."""
+
+    delta: float
+    interval: tuple[float | None, float | None]
+    by: Literal["case", "operation", "total"]
+    drifted: bool = False
+    """Whether it is this, and not the figure itself, that makes the finding a drift."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     metric: str
     status: Status
@@ -45,6 +57,10 @@ class Finding:
     """Of `delta`. An end is null where there is no bound, as from a pinned zero."""
     absolute_interval: tuple[float | None, float | None] | None = None
     """The same, of `current - baseline`."""
+    typical: Typical | None = None
+    """On the first figure of each timing, and on costs that are compared case by case."""
+    detectable: float | None = None
+    """The smallest rise, in its unit, that this check could have told from noise."""
     tolerance: Tolerance
     worse: Worse = "higher"
     baseline_samples: int
@@ -57,6 +73,8 @@ class Finding:
 
     @property
     def improved(self) -> bool:
+        if self.typical and self.typical.drifted:
+            return (self.typical.delta < 0) == (self.worse == "higher")
         if self.baseline is None or self.current is None:
             return False
         return (
@@ -101,6 +119,10 @@ class CheckResult:
     """The operations, models and tools that the baseline does not have, the busiest first."""
     doubts: list[str] = field(default_factory=list)
     """Why it is not a pass whatever the findings say, such as silence or rejected spans."""
+    next_step: str | None = None
+    """Of an inconclusive check: what to do to get a decision."""
+    next_flags: list[str] = field(default_factory=list)
+    """The flags that the next step names."""
     accept_command: str | None = None
     """Of a drift from a baseline: the command that pins what was judged."""
     not_gated: dict[str, str] = field(default_factory=dict)

@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 from driftgate.clock import DAY, HOUR, MINUTE, SECOND, TimeRange
 from driftgate.documents.baseline import Baseline, History
-from driftgate.documents.figures import OVERFLOW, Figures
+from driftgate.documents.figures import ABSENT, OVERFLOW, Figures
 from driftgate.documents.reasons import Reason, because
+from driftgate.gate.metrics import PER_REQUEST
 
 LEAST_TRAFFIC = 0.25
 """The share of the quietest like stretch below which traffic has collapsed."""
@@ -71,3 +72,12 @@ def gone_operations(
         for name, share in due.items()
         if all_left or is_beyond_chance(share, risk)
     }
+
+
+def short_run(baseline: Baseline, figures: Figures, runs: int) -> Reason | None:
+    """Under `run`: whether the command made under half the requests that one pinned run did."""
+    pinned = baseline.metrics.get(PER_REQUEST.name, ABSENT).samples / max(baseline.history.runs, 1)
+    requests = figures.totals.requests / runs
+    if not requests or requests >= pinned / 2:
+        return None
+    return because("short_run", requests=round(requests), expected=round(pinned))

@@ -32,6 +32,18 @@ class Evidence:
     shares: Sequence[float] = ()
     """For each of those, the share of all samples that lie below its middle."""
 
+    wander: float = 0
+    """On the pinned side: the standard deviation that wander adds to the change."""
+
+    def scaled(self, factor: float) -> "Evidence":
+        """The same, had every sample been `factor` times as large."""
+        figure = self.figure
+        if factor == 1 or figure.value is None:
+            return self
+        deviation = figure.deviation and figure.deviation * factor
+        figure = replace(figure, value=float(f"{figure.value * factor:.6g}"), deviation=deviation)
+        return replace(self, figure=figure, values=[value * factor for value in self.values])
+
     def rank(self, index: int) -> float:
         return min(max(self.shares[index] * self.count + 0.5, 1), self.count)
 
@@ -42,7 +54,7 @@ class Evidence:
 
     def grown(self, factor: float) -> "Evidence":
         """The same, had there been `factor` times the samples."""
-        return replace(self, count=min(self.count * factor, MOST_EVIDENCE))
+        return replace(self, count=min(max(self.count * factor, 1), MOST_EVIDENCE))
 
 
 @lru_cache(maxsize=4096)

@@ -4,15 +4,22 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from statistics import NormalDist
 from typing import NamedTuple
 
 from driftgate.documents.figures import ABSENT, Figure
 from driftgate.documents.reasons import Reason, because
-from driftgate.documents.result import Finding, Status, Tolerance
+from driftgate.documents.result import PASSING, Finding, Status, Tolerance
 from driftgate.gate.evidence import MOST_EVIDENCE, Evidence
 from driftgate.gate.gating import why_incomparable
-from driftgate.gate.intervals import Interval, change_interval, excludes_no_change, rate_multiplied
+from driftgate.gate.intervals import (
+    Interval,
+    change_interval,
+    excludes_no_change,
+    rate_multiplied,
+    smallest_detectable,
+)
 from driftgate.gate.metrics import Rate
 from driftgate.gate.policy import Policy, Rule
 
@@ -20,7 +27,7 @@ LARGEST_COVERAGE_FALL = 0.10
 _BEYOND_CHANCE = NormalDist().inv_cdf(0.99)
 _GROWTH = [1.2**step for step in range(1, 27)]
 """The multiples of a window's samples that are tried, up to about a hundred."""
-_LIKELY = 0.05
+_MARGIN = 1.2
 _LEAST_UNPRICED_RISE = 0.005
 
 
@@ -30,14 +37,14 @@ class Judged:
 
     finding: Finding
     reason: Reason | None = None
-    advice: Reason | None = None
+    flag: str | None = None
+    """Of an undecided one: the `--tolerance` setting that would settle it."""
     explanation: list[Reason] = field(default_factory=list)
 
 
 class _Ruling(NamedTuple):
     status: Status
     reason: Reason | None = None
-    advice: Reason | None = None
     samples_needed: int | None = None
 
 
@@ -49,16 +56,26 @@ def judge_metric(
     risk: float,
     *,
     in_row: bool = False,
+    pin_grows: bool = False,
 ) -> Judged:
     """`risk` is the chance allowed for each end of this finding's interval to be wrong."""
-    before, after = pinned.figure, current.figure
+    metric, before, after = rule.metric, pinned.figure, current.figure
+    interval = detectable = None
     if None not in (before.value, after.value) and before.definition != after.definition:
-        after, interval, ruling = ABSENT, None, _Ruling("unmeasured", because("redefined"))
+        after, ruling = ABSENT, _Ruling("unmeasured", because("redefined"))
     else:
-        interval = change_interval(rule.metric, pinned, current, risk)
         ruling = _obstacle(before, after, policy) or _plain_rule(rule, before, after)
+        # Most rows are within tolerance, and their intervals would take most of a check's time.
+        if not in_row or ruling.status == "drift":
+            interval = change_interval(metric, pinned, current, risk)
         if policy.confidence:
             ruling = _with_noise(ruling, rule, pinned, current, interval, risk, in_row)
+        if ruling.status == "insufficient" and not in_row and not ruling.samples_needed:
+            ruling = ruling._replace(
+                samples_needed=_to_decide(rule, pinned, current, risk, pin_grows)
+            )
+        if interval and not in_row and not isinstance(metric.statistic, Rate):
+            detectable = smallest_detectable(metric, pinned, current.count, risk)
     finding = Finding(
         metric=rule.metric.name,
         status=ruling.status,
@@ -68,13 +85,28 @@ def judge_metric(
         delta=_delta(before.value, after.value),
         interval=interval and _ends(interval, abs(before.value or 0)),
         absolute_interval=interval and _ends(interval, 1),
+        detectable=detectable and float(f"{detectable:.3g}"),
         tolerance=rule.tolerance,
         worse=rule.metric.worse,
         baseline_samples=before.samples,
         current_samples=after.samples,
         samples_needed=ruling.samples_needed,
     )
-    return Judged(finding, ruling.reason, ruling.advice)
+    return Judged(finding, ruling.reason, _flag(finding))
+
+
+def _flag(finding: Finding) -> str | None:
+    """A tolerance that covers an undecided change, or `off` for what cannot be compared."""
+    if finding.status in (*PASSING, "drift"):
+        return None
+    if finding.status == "unmeasured" or finding.baseline is None or finding.current is None:
+        return "off"
+    moved = _MARGIN * abs(finding.current - finding.baseline)
+    if finding.unit == "rate":
+        return f"{rounded_up(moved * 100):g}pt" if moved else None
+    if finding.baseline == 0:
+        return f"{Decimal(f'{rounded_up(moved):.2g}'):f}{finding.unit}" if moved else None
+    return f"{math.ceil(100 * moved / abs(finding.baseline))}%" if moved else None
 
 
 def with_unpriced(judged: Judged, pinned: Figure, current: Figure, models: list[str]) -> Judged:
@@ -87,7 +119,7 @@ def with_unpriced(judged: Judged, pinned: Figure, current: Figure, models: list[
     if pinned.value is None or after - before <= max(chance, _LEAST_UNPRICED_RISE):
         return judged
     finding = replace(judged.finding, status="unmeasured", samples_needed=None)
-    return Judged(finding, because("unpriced_grew", shares=(before, after), models=models))
+    return Judged(finding, because("unpriced_grew", shares=(before, after), models=models), "off")
 
 
 def unknown_metric(name: str, pinned: Figure) -> Judged:
@@ -111,13 +143,13 @@ def _obstacle(pinned: Figure, current: Figure, policy: Policy) -> _Ruling | None
         why = pinned.reason or because("not_reported")
         return _Ruling("unmeasured", because("no_pinned_value", why=why))
     if not pinned.gated and (thin := why_incomparable(pinned, policy)):
-        return _Ruling("insufficient", because("thin_pin", why=thin), because("pin_more"))
-    needed = policy.samples_needed(pinned.samples)
+        return _Ruling("insufficient", because("thin_pin", why=thin))
+    needed = policy.min_samples
     if current.value is None:
         # Once plenty of spans could have reported it, more of them will not.
         is_early = (current.eligible or 0) < needed
         reason = because("stated", why=current.reason) if current.reason else because("unreported")
-        return _Ruling("unmeasured", reason, None, needed if is_early else None)
+        return _Ruling("unmeasured", reason, needed if is_early else None)
     if fall := _coverage_fall(pinned, current):
         # The calls that have a price can be dearer, whatever the others cost.
         if current.unpriced and current.value > 2 * pinned.value and current.samples >= needed:
@@ -125,7 +157,7 @@ def _obstacle(pinned: Figure, current: Figure, policy: Policy) -> _Ruling | None
         return _Ruling("unmeasured", fall)
     if (more := needed - current.samples) > 0:
         reason = because("thin_window", samples=current.samples, more=more)
-        return _Ruling("insufficient", reason, None, more)
+        return _Ruling("insufficient", reason, more)
     return None
 
 
@@ -153,7 +185,7 @@ def _plain_rule(rule: Rule, pinned: Figure, current: Figure) -> _Ruling:
     # Spend is a sum, so calls that go unreported lower it, even if that is by chance.
     is_lower_sum = current.reported is not None and after < before
     if is_lower_sum and (fall := _coverage_fall(pinned, current, beyond_chance=False)):
-        return _Ruling("insufficient", because("may_be_chance", why=fall), None, current.samples)
+        return _Ruling("insufficient", because("may_be_chance", why=fall), current.samples)
     return _Ruling("drift", because("moved", move=(before, after, unit)))
 
 
@@ -166,7 +198,7 @@ def _with_noise(
     risk: float,
     in_row: bool,
 ) -> _Ruling:
-    """Holds back a drift that could be noise. It never turns a breach into a pass."""
+    """A breach that could be noise is no drift. It blocks if it is of a rate or a user's limit."""
     before, after = pinned.figure.value or 0, current.figure.value or 0
     move = before, after, rule.metric.unit
     is_watched = plain.status in ("ok", "zero_baseline") and not in_row
@@ -174,12 +206,12 @@ def _with_noise(
         return _Ruling("drift", because("doubled", move=move))
     if plain.status != "drift" or excludes_no_change(interval):
         return plain
-    doubt = because("could_be_noise", move=move)
     if interval is None:
-        return _Ruling("insufficient", doubt, because("no_spread"))
-    if in_row:
-        return _Ruling("insufficient", doubt)
-    return _Ruling("insufficient", doubt, *_what_would_decide(rule, pinned, current, risk))
+        return _Ruling("insufficient", because("no_spread", move=move))
+    must_be_sure = rule.is_users or isinstance(rule.metric.statistic, Rate)
+    return _Ruling(
+        "insufficient" if must_be_sure else "noise", because("could_be_noise", move=move)
+    )
 
 
 def _watches_rate(rule: Rule, before: float, after: float) -> bool:
@@ -189,36 +221,37 @@ def _watches_rate(rule: Rule, before: float, after: float) -> bool:
     return isinstance(rule.metric.statistic, Rate) and points <= default and is_beyond_share
 
 
-def _what_would_decide(
-    rule: Rule, pinned: Evidence, current: Evidence, risk: float
-) -> tuple[Reason, int | None]:
-    """Advice, and how many more samples the window needs if they are like those so far."""
+def _to_decide(
+    rule: Rule, pinned: Evidence, current: Evidence, risk: float, pin_grows: bool
+) -> int | None:
+    """How many more samples would show whether a breach is real. None if no number would."""
 
-    def decides(before: Evidence, after: Evidence) -> bool:
-        return excludes_no_change(change_interval(rule.metric, before, after, risk))
+    def decides(factor: float) -> bool:
+        before = pinned.grown(factor) if pin_grows else pinned
+        return excludes_no_change(change_interval(rule.metric, before, current.grown(factor), risk))
 
+    if not pinned.figure.gated and not pin_grows:
+        return None
     samples = current.figure.samples
-    if factor := _least_growth(lambda factor: decides(pinned, current.grown(factor))):
-        more = _about(samples * (factor - 1))
-        return because("more_would_decide", more=more), more
-    factor = _least_growth(lambda factor: decides(pinned.grown(factor), current.grown(factor)))
-    enough = because("enough", samples=_about(pinned.figure.samples * factor)) if factor else ""
-    own = change_interval(rule.metric, pinned.grown(MOST_EVIDENCE), current, _LIKELY)
+    if more := samples_until(decides, samples):
+        return more
+    # More samples may yet bring it back within tolerance, if the window's own noise reaches there.
+    own = change_interval(rule.metric, pinned.grown(MOST_EVIDENCE), current, 0.05)
     allowed = rule.allowance(pinned.figure.value or 0)
-    if own is not None and own[0] <= allowed and own[1] >= -allowed:
-        return because("more_may_clear", enough=enough, more=_about(samples)), _about(samples)
-    return because("too_thin", enough=enough), None
+    could_settle = own and own[0] <= allowed and own[1] >= -allowed and samples < pinned.count
+    return samples if could_settle else None
 
 
-def _least_growth(is_enough: Callable[[float], bool]) -> float | None:
+def samples_until(is_enough: Callable[[float], bool], samples: int) -> int | None:
+    """How many more samples make a window large enough, which is asked of multiples of it."""
     index = bisect_left(_GROWTH, True, key=is_enough)
-    return _GROWTH[index] if index < len(_GROWTH) else None
+    return math.ceil(rounded_up(samples * (_GROWTH[index] - 1))) if index < len(_GROWTH) else None
 
 
-def _about(count: float) -> int:
-    """Rounded up to two significant digits."""
-    unit: int = 10 ** max(math.floor(math.log10(count)) - 1, 0)
-    return math.ceil(count / unit) * unit
+def rounded_up(number: float) -> float:
+    """To two significant digits."""
+    unit = 10.0 ** (math.floor(math.log10(number)) - 1) if number else 1
+    return float(f"{math.ceil(number / unit - 1e-9) * unit:.2g}")
 
 
 def _ends(interval: Interval, scale: float) -> tuple[float | None, float | None]:

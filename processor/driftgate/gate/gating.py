@@ -6,8 +6,6 @@ from datetime import datetime
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figure, Figures
 from driftgate.documents.wording import counted
-from driftgate.gate.evidence import of_window
-from driftgate.gate.intervals import METRICS_RISK, risk_of_each, smallest_detectable
 from driftgate.gate.policy import Policy, Rule
 
 
@@ -39,23 +37,9 @@ def mark_gated(figures: Figures, policy: Policy) -> Figures:
     }
     return replace(
         figures,
-        metrics=_with_detectable(mark(figures.metrics | unreported), figures, policy),
+        metrics=mark(figures.metrics | unreported),
         breakdown=[replace(row, metrics=mark(row.metrics)) for row in figures.breakdown],
     )
-
-
-def _with_detectable(
-    metrics: dict[str, Figure], figures: Figures, policy: Policy
-) -> dict[str, Figure]:
-    gated = {name: policy.rules[name].metric for name, each in metrics.items() if each.gated}
-    risk = risk_of_each(METRICS_RISK, len(gated), looks=1)
-
-    def detectable(name: str) -> float | None:
-        evidence = of_window(gated[name], metrics[name], figures.sketches)
-        rise = smallest_detectable(gated[name], evidence, risk)
-        return None if rise is None else float(f"{rise:.3g}")
-
-    return metrics | {name: replace(metrics[name], detectable=detectable(name)) for name in gated}
 
 
 def why_incomparable(figure: Figure, policy: Policy) -> str | None:
@@ -76,6 +60,7 @@ def baseline_of(marked: Figures, at: datetime) -> Baseline:
         metrics=marked.metrics,
         breakdown=marked.breakdown,
         sketches=marked.sketches,
+        case_figures=marked.case_figures,
     )
 
 

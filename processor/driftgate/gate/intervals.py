@@ -5,6 +5,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from math import exp, expm1, hypot, inf, lgamma, log, log1p, sqrt
 from statistics import NormalDist
@@ -52,7 +53,16 @@ def change_interval(
     else:
         return None
     floor = -inf if metric.definition else -before
-    return min(max(low, floor), after - before), max(high, after - before)
+    low, high = min(max(low, floor), after - before), max(high, after - before)
+    if not pinned.wander:
+        return low, high
+    margin, change = normal_score(risk) * pinned.wander, after - before
+    if not metric.is_on_log_scale or min(before, after) <= 0:
+        margin *= max(before, after) if metric.is_on_log_scale else 1
+        return change - hypot(change - low, margin), change + hypot(high - change, margin)
+    down = hypot(log(after / (before + low)), margin) if before + low > 0 else inf
+    up = hypot(log((before + high) / after), margin)
+    return after * exp(-down) - before, after * exp(up) - before if up < _WIDEST_LOG_RATIO else inf
 
 
 def excludes_no_change(interval: Interval | None) -> bool:
@@ -64,19 +74,27 @@ def rate_multiplied(pinned: Evidence, current: Evidence, risk: float) -> bool:
     before, after = pinned.figure.value or 0, current.figure.value or 0
     if after <= 2 * before:
         return False
-    most = share_bounds(before, pinned.count, risk)[1]
+    most = share_bounds(before, pinned.count, risk)[1] + normal_score(risk) * pinned.wander
     return share_bounds(after, current.count, risk)[0] > max(2 * most, most + _LEAST_RATE_RISE)
 
 
-def smallest_detectable(metric: Metric, pinned: Evidence, risk: float) -> float | None:
-    """The rise that a window of the baseline's size and shape would just tell from noise."""
+def smallest_detectable(
+    metric: Metric, pinned: Evidence, count: float, risk: float
+) -> float | None:
+    """The rise that a window like the baseline, of `count` samples, would tell from noise."""
     before = pinned.figure.value
     if before is not None and isinstance(metric.statistic, Rate):
         return _least(
-            lambda rise: _of_rates(before, pinned.count, before + rise, pinned.count, risk)[0] > 0,
+            lambda rise: (
+                rise
+                > hypot(
+                    rise - _of_rates(before, pinned.count, before + rise, count, risk)[0],
+                    normal_score(risk) * pinned.wander,
+                )
+            ),
             most=1 - before,
         )
-    interval = change_interval(metric, pinned, pinned, risk, open_ended=False)
+    interval = change_interval(metric, pinned, replace(pinned, count=count), risk, open_ended=False)
     return None if interval is None or interval[1] == inf else interval[1]
 
 

@@ -3,19 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from driftgate.documents.baseline import Baseline
+from driftgate.clock import TimeRange
+from driftgate.documents.baseline import Baseline, History
 from driftgate.documents.figures import ABSENT, OVERFLOW, Figure, Figures, Row, Window
 from driftgate.documents.reasons import Reason, because
-from driftgate.documents.result import Finding, RowFinding, Verdict
+from driftgate.documents.result import PASSING, Finding, RowFinding, Verdict
 from driftgate.gate.absence import gone_operations
 from driftgate.gate.evidence import of_row
 from driftgate.gate.explaining import explain, rate_changes
 from driftgate.gate.findings import Judged, judge_metric, unknown_metric, with_unpriced
 from driftgate.gate.gating import baseline_of, mark_gated, why_incomparable
 from driftgate.gate.intervals import METRICS_RISK, ROWS_RISK, risk_of_each
+from driftgate.gate.metrics import typical_holder
 from driftgate.gate.mix import at_one_mix, operations
+from driftgate.gate.noise import Noise
 from driftgate.gate.policy import Policy, Rule
+from driftgate.gate.quantities import with_evidence, with_typical
+from driftgate.gate.slow_cases import judge_slow_cases
+from driftgate.gate.typical import typical_change
 
+_NOTABLE_CYCLE = 0.02
 _FEWEST_IN_A_ROW = 10
 """A row with this many samples on each side blocks if its own interval says so."""
 
@@ -36,6 +43,8 @@ class Judgement:
     notes: list[Reason] = field(default_factory=list)
     age: int | None = None
     """How long ago the last span was, if that is long."""
+    active: TimeRange
+    """From the window's first span to its last."""
     is_against_control: bool = False
 
     @property
@@ -47,7 +56,13 @@ class Judgement:
         statuses = {each.finding.status for each in self.decisive}
         if "drift" in statuses:
             return "drift"
-        return "pass" if statuses == {"ok"} and not self.doubts else "inconclusive"
+        return "pass" if statuses and statuses <= {*PASSING} and not self.doubts else "inconclusive"
+
+    @property
+    def is_borderline(self) -> bool:
+        cases = [each for each in self.rows if _row(each).dimension == "case"]
+        is_noise = any(each.finding.status == "noise" for each in (*self.totals, *cases))
+        return self.verdict == "pass" and is_noise
 
     @property
     def more_data_could_help(self) -> bool:
@@ -61,11 +76,18 @@ class Judgement:
 
 
 def judge(
-    baseline: Baseline, figures: Figures, policy: Policy, obstacle: Reason | None = None
+    baseline: Baseline,
+    figures: Figures,
+    policy: Policy,
+    noise: Noise | None = None,
+    obstacle: Reason | None = None,
 ) -> Judgement:
     """`obstacle` says why the window has nothing to judge."""
+    noise = noise or Noise()
+    if not policy.confidence:
+        noise = replace(noise, history=History())
     if obstacle:
-        figures = replace(figures, metrics={}, breakdown=[], sketches={})
+        figures = replace(figures, metrics={}, breakdown=[], sketches={}, case_figures={})
     required = {name: ABSENT for name, rule in policy.rules.items() if rule.required}
     totals: list[Judged] = []
     compared: list[Rule] = []
@@ -79,32 +101,34 @@ def judge(
         else:
             compared.append(rule)
 
-    risk = risk_of_each(METRICS_RISK, len(compared), policy.looks)
-    rows = [] if obstacle else _judge_rows(baseline, figures, compared, policy)
-    repriced = rate_changes(baseline.breakdown, figures.breakdown)
-    mix_note = None
+    rows = [] if obstacle else _judge_rows(baseline, figures, compared, policy, noise)
+    by_quantity: dict[str, list[Rule]] = {}
     for rule in compared:
-        metric = rule.metric
-        apart = {name for name, own in policy.operations.items() if metric.name in own}
-        if apart and not operations(metric, baseline.breakdown).keys() - apart:
-            not_gated[metric.name] = because("only_by_operation")
-            continue
-        sides = at_one_mix(metric, baseline, figures, apart)
-        mix_note = mix_note or sides.note
-        judged = judge_metric(rule, sides.pinned, sides.current, policy, risk)
-        if obstacle and judged.reason == because("unreported"):
-            judged = replace(judged, reason=obstacle)
-        if judged.finding.status == "drift":
-            lines = explain(judged.finding, rule, baseline, figures, [*map(_row, rows)])
-            judged = replace(judged, explanation=lines)
-            if repriced and metric.unit == "usd":
-                reason = because("repriced", move=judged.reason, models=list(repriced))
-                judged = replace(judged, reason=reason)
-        elif metric.unit == "usd" and not obstacle:
-            judged = with_unpriced(
-                judged, sides.pinned.figure, sides.current.figure, figures.totals.unpriced_models
-            )
-        totals.append(judged)
+        apart = policy.apart(rule.metric)
+        if apart and not operations(rule.metric, baseline.breakdown).keys() - apart:
+            not_gated[rule.metric.name] = because("only_by_operation")
+        else:
+            by_quantity.setdefault(rule.metric.quantity, []).append(rule)
+    if policy.confidence:
+        firsts = {quantity: rules[0] for quantity, rules in by_quantity.items()}
+        rows += judge_slow_cases(baseline.case_figures, figures.case_figures, firsts)
+
+    risk = risk_of_each(METRICS_RISK, len(compared), policy.looks)
+    repriced = rate_changes(baseline.breakdown, figures.breakdown)
+    adjustments: dict[str, Reason] = {}
+    for rules in by_quantity.values():
+        found, notes = _judge_quantity(rules, baseline, figures, policy, noise, risk)
+        adjustments = {note.code: note for note in notes} | adjustments
+        for rule, judged in zip(rules, found, strict=True):
+            if obstacle and judged.reason == because("unreported"):
+                judged = replace(judged, reason=obstacle)
+            if judged.finding.status == "drift":
+                lines = explain(judged.finding, rule, baseline, figures, [*map(_row, rows)])
+                judged = replace(judged, explanation=lines)
+                if repriced and rule.metric.unit == "usd":
+                    reason = because("repriced", move=judged.reason, models=list(repriced))
+                    judged = replace(judged, reason=reason)
+            totals.append(judged)
 
     known = {(row.dimension, row.name) for row in baseline.breakdown}
     new_rows = [row for row in figures.breakdown if (row.dimension, row.name) not in known]
@@ -119,8 +143,47 @@ def judge(
         rows=rows,
         new_rows=sorted(new_rows, key=lambda row: -row.count),
         not_gated=not_gated,
-        notes=[*filter(None, [mix_note]), *notes],
+        notes=[*adjustments.values(), *notes],
+        active=noise.active,
     )
+
+
+def _judge_quantity(
+    rules: Sequence[Rule],
+    baseline: Baseline,
+    figures: Figures,
+    policy: Policy,
+    noise: Noise,
+    risk: float,
+) -> tuple[list[Judged], list[Reason]]:
+    """The findings of one quantity's figures, and notes on how the two sides were made alike."""
+    found, sides = [], []
+    notes: list[Reason] = []
+    for rule in rules:
+        metric = rule.metric
+        mixed = at_one_mix(metric, baseline, figures, policy.apart(metric))
+        sides.append(both := replace(mixed, pinned=noise.expected(metric, mixed.pinned)))
+        judged = judge_metric(
+            rule, both.pinned, both.current, policy, risk, pin_grows=noise.pin_grows
+        )
+        if metric.unit == "usd" and judged.finding.status != "drift" and figures.metrics:
+            models = figures.totals.unpriced_models
+            judged = with_unpriced(judged, both.pinned.figure, both.current.figure, models)
+        found.append(judged)
+        notes += filter(None, [mixed.note])
+        if abs(noise.cycle(metric.name) - 1) > _NOTABLE_CYCLE:
+            notes.append(
+                because("like_hours", metric=metric.name, change=noise.cycle(metric.name) - 1)
+            )
+    first = rules[0]
+    if policy.confidence and first.metric.unit != "rate":
+        change = typical_change(first.metric, baseline, figures, policy.apart(first.metric), noise)
+        found[0] = with_typical(found[0], first, change, policy.looks)
+        if all(each.finding.status != "drift" for each in found):
+            found[0] = with_evidence(
+                found[0], first, sides[0], change, policy.looks, pin_grows=noise.pin_grows
+            )
+    return found, notes
 
 
 def with_recent(whole: Judgement, recent: Judgement) -> Judgement:
@@ -135,13 +198,16 @@ def with_recent(whole: Judgement, recent: Judgement) -> Judgement:
     return replace(recent, new_rows=whole.new_rows, notes=[note, *recent.notes])
 
 
-def judge_against_control(control: Figures, candidate: Figures, policy: Policy) -> Judgement:
+def judge_against_control(
+    control: Figures, candidate: Figures, policy: Policy, active: TimeRange
+) -> Judgement:
     """The control stands where a pin would."""
     baseline = baseline_of(mark_gated(control, policy), control.window.end)
     # A pin names what it is too thin to gate, and a person accepts that. Nobody saw this control.
     thin = _too_thin(baseline, policy)
     required = {name: replace(policy.rules[name], required=True) for name in thin}
-    judgement = judge(baseline, candidate, replace(policy, rules=policy.rules | required))
+    policy = replace(policy, rules=policy.rules | required)
+    judgement = judge(baseline, candidate, policy, Noise(active=active, pin_grows=True))
     totals = [
         _with_shortfall(each, policy) if each.finding.metric in thin else each
         for each in judgement.totals
@@ -160,16 +226,14 @@ def _why_left_out(pinned: Figure, rule: Rule | None, policy: Policy) -> Reason |
 
 
 def _judge_rows(
-    baseline: Baseline, figures: Figures, rules: Sequence[Rule], policy: Policy
+    baseline: Baseline, figures: Figures, rules: Sequence[Rule], policy: Policy, noise: Noise
 ) -> list[Judged]:
     """Repeats the comparison for each row, so that none can hide in the total."""
     current_rows = {(row.dimension, row.name): row for row in figures.breakdown}
     intervals = sum(rule.metric.name in row.metrics for row in baseline.breakdown for rule in rules)
     risk = risk_of_each(ROWS_RISK, intervals, policy.looks)
-    edges = figures.window.range
-    gone = gone_operations(baseline, figures, edges.end - edges.start, policy.ignored)
+    gone = gone_operations(baseline, figures, noise.active.end - noise.active.start, policy.ignored)
     thin = replace(policy, min_samples=min(policy.min_samples, _FEWEST_IN_A_ROW))
-    thin = replace(thin, min_samples_is_final=True)
     by_name = {rule.metric.name: rule for rule in rules}
     found = []
     for row in baseline.breakdown:
@@ -180,7 +244,10 @@ def _judge_rows(
         for name, rule in (by_name | own).items():
             if name not in row.metrics or rule.off:
                 continue
-            before = of_row(rule.metric, row.metrics[name], row)
+            own_wander = row.metrics.get(typical_holder(rule.metric).name, ABSENT).wander or 0
+            before = noise.expected(
+                rule.metric, of_row(rule.metric, row.metrics[name], row), own_wander
+            )
             after = of_row(rule.metric, current.get(name, ABSENT), current_row)
             judged = judge_metric(rule, before, after, thin, risk, in_row=True)
             finding, reason = judged.finding, judged.reason
@@ -197,7 +264,8 @@ def _judge_rows(
             named = RowFinding(
                 **vars(finding), dimension=row.dimension, name=row.name, blocks=blocks
             )
-            found.append(Judged(named, reason, judged.advice))
+            flag = "ignore" if is_operation and row.name in gone else judged.flag
+            found.append(Judged(named, reason, flag))
     return found
 
 

@@ -50,6 +50,25 @@ class Metric:
     """Of a user-defined metric."""
 
     @property
+    def is_timing(self) -> bool:
+        return self.unit == "ms"
+
+    @property
+    def quantity(self) -> str:
+        """What it is a figure of. The percentiles of one timing share a quantity."""
+        return self.measure if self.is_timing and not self.definition else self.name
+
+    @property
+    def holds_typical(self) -> bool:
+        """Whether its figure also holds the typical value of its quantity."""
+        return self.is_timing and typical_holder(self).name == self.name
+
+    @property
+    def is_on_log_scale(self) -> bool:
+        """Rates are often zero and attributes may be negative, so they move by amounts."""
+        return self.unit in ("ms", "usd", "tokens")
+
+    @property
     def by_operation(self) -> bool:
         """Whether it measures requests, each of which belongs to one operation."""
         return self.measure in ("latency", "response_speed", "failed", "client_error")
@@ -104,8 +123,18 @@ METRICS = {
     )
 }
 
+_FIRST_OF = {metric.quantity: metric for metric in reversed(METRICS.values())}
+
+SHORTEST_MS = 0.001
+"""A shorter time counts as this on a log scale."""
+
 PER_REQUEST = METRICS["error_rate"]
 """Every request reports it once, so its samples count the requests."""
+
+
+def typical_holder(metric: Metric) -> Metric:
+    """The metric whose figure holds the typical value of this one's quantity."""
+    return _FIRST_OF.get(metric.quantity, metric)
 
 
 def user_defined(name: str, definition: Definition) -> Metric:

@@ -14,7 +14,7 @@ from driftgate.gate.metrics import Metric, Quantile
 
 _FEWEST_PINNED = 5
 """Operations with fewer pinned samples are weighed together, as if they were one."""
-_LEAST_PAIRED_SHARE = 0.5
+LEAST_PAIRED_SHARE = 0.5
 _LEAST_EFFECT, _LEAST_RATE_EFFECT = 0.02, 0.002
 """A mix that moves a figure by less than this is left as it is."""
 
@@ -61,7 +61,7 @@ def at_one_mix(
         return Sides(raw.pinned, Evidence(ABSENT, 0))
 
     paired = {name: count for name, count in current.items() if name in pinned}
-    is_paired = sum(paired.values()) >= _LEAST_PAIRED_SHARE * sum(current.values())
+    is_paired = sum(paired.values()) >= LEAST_PAIRED_SHARE * sum(current.values())
     as_pinned = _blend(metric, raw.pinned, before, pinned)
     as_sent = _blend(metric, raw.current, after, current)
     if isinstance(metric.statistic, Quantile):

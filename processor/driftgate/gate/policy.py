@@ -16,8 +16,6 @@ from driftgate.errors import DriftgateError
 from driftgate.gate.metrics import METRICS, Metric, Unit, user_defined
 
 DEFAULT_MIN_SAMPLES = 20
-AMPLE_SAMPLES = 200
-"""A window this large is judged however much larger the pinned one was."""
 
 _IGNORED = {name: "off" for name, metric in METRICS.items() if metric.by_operation}
 _NONE: Mapping[str, Any] = MappingProxyType({})
@@ -41,6 +39,9 @@ class Rule:
     required: bool = False
     """It was asked for outright, so a check that cannot compare it does not pass."""
 
+    is_users: bool = False
+    """The user gave its amounts, so a breach of them is never waved through as noise."""
+
     def allowance(self, pinned: float) -> float:
         return max((self.tolerance.relative or 0) * abs(pinned), self.tolerance.absolute or 0)
 
@@ -56,14 +57,16 @@ class Rule:
 class Policy:
     rules: dict[str, Rule]
     min_samples: int
-    min_samples_is_final: bool
-    """A flag set it, so the pinned count does not raise it."""
     confidence: bool = True
     """Off is the plain rule: beyond tolerance is drift, even where it could be noise."""
     looks: int = 1
     """How many checks the caller will make of a growing window. They share the risk of one."""
     operations: dict[str, dict[str, Rule]] = field(default_factory=dict)
     """The rules that single operations have of their own, by name and then by metric."""
+
+    def apart(self, metric: Metric) -> set[str]:
+        """The operations that have their own rule for a metric, and so are no part of its total."""
+        return {name for name, own in self.operations.items() if metric.name in own}
 
     @property
     def ignored(self) -> set[str]:
@@ -73,12 +76,6 @@ class Policy:
             for name, own in self.operations.items()
             if len(own) == len(_IGNORED) and all(rule.off for rule in own.values())
         }
-
-    def samples_needed(self, pinned_samples: int) -> int:
-        """How many samples a window must have before it is judged."""
-        if self.min_samples_is_final:
-            return self.min_samples
-        return max(self.min_samples, min(AMPLE_SAMPLES, (pinned_samples + 1) // 2))
 
 
 def _as_text(setting: object) -> str:
@@ -144,9 +141,8 @@ def resolve_policy(
             own.append((operation.strip(), metric.strip(), setting))
         else:
             _amend(rules, name, setting, by_flag=True)
-    is_final = min_samples_flag is not None
     operations = _operation_rules(rules, own)
-    return Policy(rules, min_samples_flag or min_samples, is_final, confidence, looks, operations)
+    return Policy(rules, min_samples_flag or min_samples, confidence, looks, operations)
 
 
 def _operation_rules(
@@ -200,9 +196,9 @@ def _amend(rules: dict[str, Rule], name: str, setting: str, *, by_flag: bool) ->
         rules[name] = Rule(rule.metric, rule.tolerance, off=True)
         return
     tolerance = rule.tolerance if switch == "on" else _parse_tolerance(rule, setting)
-    rules[name] = Rule(
-        rule.metric, tolerance, named=True, required=by_flag or rule.metric.on_request
-    )
+    is_users = rule.is_users or any(char.isdigit() for char in setting)
+    required = by_flag or rule.metric.on_request
+    rules[name] = Rule(rule.metric, tolerance, named=True, required=required, is_users=is_users)
 
 
 def _parse_tolerance(rule: Rule, setting: str) -> Tolerance:

@@ -1,7 +1,7 @@
 """The first step of a check: which versions sent spans when, and which spans were rejected."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -67,6 +67,13 @@ class Activity:
 
     def during(self, window: TimeRange) -> dict[str, Slot]:
         return {each.version: each for each in joined(_touching(self.slots, window))}
+
+    def extent(self, window: TimeRange, versions: Collection[str]) -> TimeRange:
+        """From these versions' first span in the window to their last, or else the window."""
+        own = [each for each in _touching(self.slots, window) if each.version in versions]
+        first = min((each.first for each in own), default=window.start)
+        last = max((each.last for each in own), default=window.end)
+        return TimeRange(max(first, window.start), max(min(last, window.end), window.start))
 
     def other_environments(self, window: TimeRange) -> set[str]:
         return {each.stream.environment for each in _touching(self.elsewhere, window)}

@@ -9,7 +9,13 @@ from driftgate.report.terminal import Cell, Terminal
 
 _HEADINGS = ("delta", "allowed", "samples", "status")
 _NUMERIC = range(1, 6)
-_STYLES = {"pass": "green", "ok": "green", "drift": "bold red", "error": "bold red"}
+_STYLES = {
+    "pass": "green",
+    "ok": "green",
+    "noise": "green",
+    "drift": "bold red",
+    "error": "bold red",
+}
 _UNDECIDED = "yellow"
 _MOST_MOVERS = 6
 _OF_A_NEW_ROW = ("latency_p50_ms", "llm_latency_p50_ms", "cost_per_call_usd", "error_rate")
@@ -38,6 +44,9 @@ def print_evidence(terminal: Terminal, result: CheckResult) -> None:
         terminal.line()
         rows = [[finding.metric, *finding_cells(finding)] for finding in result.findings]
         terminal.table(headings, rows, numeric=_NUMERIC)
+        for line in (typical_line(result), sensitivity_line(result)):
+            if line:
+                terminal.line(line)
     rows_apart = _unlike_totals(result)
     _print_movers(terminal, rows_apart, headings)
     _print_explanations(terminal, result.findings)
@@ -49,6 +58,28 @@ def print_evidence(terminal: Terminal, result: CheckResult) -> None:
     print_cases(terminal, result.cases)
     parts.section(terminal, "Not gated", by_reason(result.not_gated.items()))
     parts.section(terminal, "Notes", result.notes)
+
+
+def typical_line(result: CheckResult) -> str | None:
+    found = {each.metric: each.typical for each in result.findings if each.typical}
+    changes = [f"{_quantity(name)} {typical.delta:+.1%}" for name, typical in found.items()]
+    how = " (case against case)" * any(typical.by == "case" for typical in found.values())
+    return f"Typical change{how}: {', '.join(changes)}." if changes else None
+
+
+def sensitivity_line(result: CheckResult) -> str | None:
+    """The smallest rise of each quantity that this check could have told from noise."""
+    least: dict[str, float] = {}
+    for each in result.findings:
+        if each.baseline and each.detectable is not None:
+            name, share = _quantity(each.metric), each.detectable / abs(each.baseline)
+            least[name] = min(least.get(name, share), share)
+    sizes = [f"{max(share, 0.01):.0%} in {name}" for name, share in least.items()]
+    return f"This check can tell from noise a rise of {', '.join(sizes)}." if sizes else None
+
+
+def _quantity(metric: str) -> str:
+    return METRICS[metric].quantity if metric in METRICS else metric
 
 
 def new_row_line(row: NewRow) -> str:
@@ -93,7 +124,7 @@ def _print_undecided(terminal: Terminal, breakdown: list[RowFinding]) -> None:
         if not row.blocks and row.status not in ("ok", "drift") and row.baseline is not None:
             why = f"{row.status} ({row.metric}: {row.reason})" if row.reason else row.status
             lines.setdefault((row.dimension, row.name), f"{row.dimension} {row.name}: {why}")
-    parts.section(terminal, "Not compared, and not blocking", [*lines.values()][: parts.MOST_ROWS])
+    parts.section(terminal, "Not decided, and not blocking", [*lines.values()][: parts.MOST_ROWS])
     parts.hidden_rows(terminal, len(lines) - parts.MOST_ROWS)
 
 
@@ -106,6 +137,8 @@ def _print_explanations(terminal: Terminal, findings: list[Finding]) -> None:
 def _surely(finding: Finding) -> list[str]:
     """The end of its interval that is nearest to no change."""
     low, high = finding.absolute_interval or (None, None)
+    if finding.typical and finding.typical.drifted:
+        low, high = ((end or 0) * (finding.baseline or 0) for end in finding.typical.interval)
     least = low if (low or 0) > 0 else high if (high or 0) < 0 else None
     if least is None or finding.baseline is None:
         return []

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from driftgate.documents.result import CheckResult, Finding
 from driftgate.documents.wording import counted
 from driftgate.report.cases import figure_name
-from driftgate.report.check import finding_cells, new_row_line, verdict_title
+from driftgate.report.check import finding_cells, new_row_line, sensitivity_line, verdict_title
 from driftgate.report.escaping import clipped
 
 State = Literal["passed", "failure", "error", "skipped"]
@@ -52,7 +52,13 @@ def _entries(result: CheckResult) -> Iterator[ReportEntry]:
     """List the verdict and then each finding. Even a check that compared nothing has a verdict."""
     message = f"{verdict_title(result)}: {result.summary}"
     new = (f"New {new_row_line(row)}" for row in result.new[:MOST_ANNOTATIONS])
-    details = [*result.doubts, *new, *result.notes, *filter(None, [result.page_url])]
+    details = [
+        *result.doubts,
+        *filter(None, [sensitivity_line(result)]),
+        *new,
+        *result.notes,
+        *filter(None, [result.page_url]),
+    ]
     yield ReportEntry("verdict", _state(result.verdict), message, details)
     for finding in result.findings:
         yield _of_finding(f"metric {finding.metric}", finding)

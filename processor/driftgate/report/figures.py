@@ -52,7 +52,9 @@ def print_metrics(terminal: Terminal, metrics: Mapping[str, Figure]) -> None:
             ("metric", "value", "samples", "detectable change"), rows, numeric=range(1, 4)
         )
     if any(one.detectable for one in metrics.values()):
-        terminal.line("A smaller change than the detectable one cannot be told from noise.")
+        terminal.line(
+            "The detectable change is the smallest rise that one check can tell from noise."
+        )
     for title, gated in (("Not gated", False), ("Why", True)):
         reasons = ((name, one.reason) for name, one in metrics.items() if one.gated == gated)
         parts.section(terminal, title, by_reason(reasons))

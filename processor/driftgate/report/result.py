@@ -52,6 +52,7 @@ def describe(judgement: Judgement, terms: Terms = OF_BASELINE) -> CheckResult:
         not_gated={name: say(why, terms) for name, why in judgement.not_gated.items()},
         notes=[*judgement.figures.notes, *(say(each, terms) for each in judgement.notes)],
         more_data_could_help=judgement.more_data_could_help,
+        is_borderline=judgement.is_borderline,
     )
 
 
@@ -78,8 +79,8 @@ def accept_command(
 
 
 def with_advice(result: CheckResult, terms: Terms) -> CheckResult:
-    """Ends a drift's summary with what to do. It comes last, so that a command is never cut."""
-    sentence = advice(result, terms)
+    """Ends a summary with what to do. It comes last, so that a command is never cut."""
+    sentence = result.next_step if result.verdict == "inconclusive" else advice(result, terms)
     return replace(result, summary=f"{result.summary} {sentence}") if sentence else result
 
 

@@ -33,12 +33,7 @@ class Terms:
     as_pinned: str = " (as pinned)"
     from_zero: str = "pinned at zero, and now"
     redefined: str = "its definition has changed since it was pinned"
-    too_thin: str = "so no number of samples in the window would help"
-    enough: str = " (pin about {samples:,} samples)"
     or_again: str = ", or pin again"
-    again_with_more: str = "pin again with more traffic"
-    and_more: str = "; pin again with more traffic"
-    get_more: str = "Pin more traffic of the good release."
     worse: str = "Fix it, or accept it with `{accept}`."
     better: str = "If this improvement is real, pin it with `{accept}`."
     other_unit: str = "Did a unit change? If it was meant, accept it with `{accept}`."
@@ -53,19 +48,13 @@ OF_CONTROL = Terms(
     as_pinned="",
     from_zero="the control is at zero, and the candidate at",
     redefined="its definition differs between the versions",
-    too_thin="so both need more traffic",
-    enough="",
     or_again="",
-    again_with_more="",
-    and_more="",
-    get_more="Check again once both have more traffic.",
     worse="The candidate is worse than the control.",
     better="The candidate is the better of the two.",
     other_unit="Did a unit change?",
 )
 
 _RENAME = "Give each rollout its own service.version."
-_THIN = "{baseline} is too thin to confirm it{enough}"
 
 SENTENCES = {
     # Which spans there are
@@ -152,17 +141,22 @@ SENTENCES = {
     "unpriced_grew": "calls with no price for {models:two} went from {shares:shares}",
     "only_by_operation": "every operation has a policy of its own",
     "unknown_operations": "The policy names operations that neither side has: {names:names}.",
-    "old_baseline": "This baseline has format version 1, so it gates no client errors or traffic, "
-    "and no operation whose name is now read differently. Pin again.",
+    "old_baseline": "This baseline has format version 1, so it allows for sampling but not "
+    "for wander, and gates no client errors, traffic or renamed operations. Pin again.",
     "could_be_noise": "{move:change} could be noise",
-    # What would decide it
-    "pin_more": "{again_with_more}",
-    "no_spread": "{baseline} holds no spread{and_more}",
-    "more_would_decide": "about {more:,} more samples in the window would decide",
-    "more_may_clear": _THIN + ", though about {more:,} more in the window may clear it",
-    "too_thin": _THIN + ", {too_thin}",
+    "no_spread": "{move:change} could be noise, and {baseline} holds no spread{or_again}",
+    "typical_noise": "a typical change of {delta:+.1%} could be noise",
+    "cannot_rule_out": "the evidence cannot rule out {limit:.0%} worse",
+    "slow_case": "{move:movement}, which one case may do by chance",
+    "like_hours": "Hours were compared with like hours: at this time of day, {metric} is usually "
+    "{change:+.0%} from its pinned value.",
+    "odd_run": "Run {run} was far from the others in latency, so cases are not compared with it. "
+    "Pin again if it met an outage.",
+    "short_run": "A run made {requests:,} requests, and a pinned run made {expected:,}. "
+    "Run the whole suite, or pin the smaller one with -o in place of -b.",
     # Drift, and where it comes from
     "moved": "{move:movement}",
+    "typical_moved": "typically {delta:+.1%}, by {by}",
     "doubled": "{move:movement}, surely more than double",
     "changed_unit": "it moved about {factor:,.0f}-fold, which suggests a changed unit",
     "carried_by": "carried by {rows:few}",
@@ -221,6 +215,6 @@ def say(reason: Reason, terms: Terms = OF_BASELINE) -> str:
             return [*map(in_words, fact)]
         return say(fact, terms) if isinstance(fact, Reason) else fact
 
-    template = terms.enough if reason.code == "enough" else SENTENCES[reason.code]
+    template = SENTENCES[reason.code]
     facts = {name: in_words(fact) for name, fact in reason.facts.items()}
     return _Writer().vformat(template, (), vars(terms) | facts)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from textwrap import shorten
 
 from driftgate.documents.figures import UNSET, Window
-from driftgate.documents.result import Finding, RowFinding
+from driftgate.documents.result import PASSING, Finding, RowFinding
 from driftgate.documents.wording import change, counted, duration, first_few, listed
 from driftgate.gate.findings import Judged
 from driftgate.gate.judge import Judgement
@@ -20,10 +20,9 @@ _MOST_MOVES = 10
 def in_words(judged: Judged, terms: Terms) -> Finding:
     if not (judged.reason or judged.explanation):
         return judged.finding
-    clauses = (say(each, terms) for each in (judged.reason, judged.advice) if each)
     return replace(
         judged.finding,
-        reason="; ".join(filter(None, clauses)) or None,
+        reason=say(judged.reason, terms) if judged.reason else None,
         explanation=[say(each, terms) for each in judged.explanation],
     )
 
@@ -35,9 +34,10 @@ def summarise(judgement: Judgement, terms: Terms) -> str:
         release += f" (last seen {duration(judgement.age)} ago)"
     new = _new(judgement)
     findings = [in_words(each, terms) for each in judgement.decisive]
-    undecided = [each for each in findings if each.status not in ("ok", "drift")]
+    undecided = [each for each in findings if each.status not in (*PASSING, "drift")]
     if verdict == "pass":
-        wordings = [f"{counted(len(findings), 'metric')} compared{release}, and within tolerance."]
+        limit = "tolerance or noise" if any(e.status == "noise" for e in findings) else "tolerance"
+        wordings = [f"{counted(len(findings), 'metric')} compared{release}, and within {limit}."]
     elif verdict == "inconclusive" and judgement.doubts:
         doubt = say(judgement.doubts[0], terms)
         return f"No pass{release}. {doubt}"
@@ -45,9 +45,7 @@ def summarise(judgement: Judgement, terms: Terms) -> str:
         why = f"nothing was compared, because no metric is gated; turn one on{terms.or_again}"
         wordings = [f"Could not compare{release}: {why}.", f"Could not compare: {why}."]
     elif verdict == "inconclusive":
-        brief = [in_words(replace(each, advice=None), terms) for each in judgement.decisive]
-        clipped = [each for each in brief if each.status != "ok"]
-        wordings = list(_inconclusive(release, undecided, clipped, terms))
+        wordings = list(_inconclusive(release, undecided))
     else:
         drifted = _drifted(findings)
         wordings = list(_drift(release, drifted, undecided, _places(judgement)))
@@ -79,16 +77,10 @@ def _drifted(findings: Sequence[Finding]) -> list[Finding]:
     return [e for e in drifted if not (isinstance(e, RowFinding) and e.metric in worse)]
 
 
-def _inconclusive(
-    release: str, undecided: Sequence[Finding], clipped: Sequence[Finding], terms: Terms
-) -> Iterator[str]:
-    step = _next_step(undecided, terms)
-    for findings, most_names in ((undecided, 3), (clipped, 3), (undecided, 1), (clipped, 1)):
-        obstacles = "; ".join(_by_reason(findings, most_names))
-        yield f"Could not compare{release}: {obstacles}.{step}"
-        if findings is undecided:
-            yield f"Could not compare{release}: {obstacles}."
-    yield f"Could not compare{release}: {_first(_by_reason(clipped, 1), 1)}.{step}"
+def _inconclusive(release: str, undecided: Sequence[Finding]) -> Iterator[str]:
+    for most_names in (3, 1):
+        yield f"Could not compare{release}: {'; '.join(_by_reason(undecided, most_names))}."
+    yield f"Could not compare{release}: {_first(_by_reason(undecided, 1), 1)}."
     reasons = [*dict.fromkeys(each.reason or each.status for each in undecided)]
     yield f"Could not compare: {_first(reasons, 1)}."
 
@@ -109,10 +101,7 @@ def _drift(
     ranked = sorted(drifted, key=lambda each: (each.improved, -abs(each.delta or float("inf"))))
     full = "; ".join(f"{_mover(each)} {each.reason}{place(each)}" for each in drifted)
     yield f"Beyond tolerance{release}: {full}.{also}"
-    moves = [
-        f"{_mover(each)} {change(each.baseline, each.current, each.unit)}{place(each)}"
-        for each in ranked
-    ]
+    moves = [f"{_mover(each)} {_move(each)}{place(each)}" for each in ranked]
     yield f"Beyond tolerance{release}: {'; '.join(moves)}.{also}"
     for most in range(min(len(moves), _MOST_MOVES), 0, -1):
         yield f"Beyond tolerance{release}: {_first(moves, most)}.{count}"
@@ -158,12 +147,7 @@ def _by_reason(findings: Sequence[Finding], most_names: int) -> list[str]:
     ]
 
 
-def _next_step(undecided: Sequence[Finding], terms: Terms) -> str:
-    needed = [each.samples_needed or 0 for each in undecided if each.status == "insufficient"]
-    if 0 in needed:
-        return f" {terms.get_more}"
-    if needed:
-        return f" Check again after {counted(max(needed), 'more sample')}."
-    if any(each.status == "unmeasured" for each in undecided):
-        return f" Fix that and check again{terms.or_again}."
-    return ""
+def _move(finding: Finding) -> str:
+    if finding.typical and finding.typical.drifted:
+        return f"typically {finding.typical.delta:+.1%}"
+    return change(finding.baseline, finding.current, finding.unit)

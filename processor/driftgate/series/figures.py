@@ -189,12 +189,15 @@ def _figure(metric: Metric, tally: Tally, requests: int, least_alike: int = 1) -
         raise ValueError(f"{metric.name} is a quantile of {metric.measure}, which has no sketch")
     else:
         value = tally.digest.quantile(metric.statistic.rank)
+    logs = tally.logs if metric.holds_typical else None
     return Figure(
         value=_rounded(value),
         samples=tally.count,
         eligible=tally.eligible,
         effective=_if_fewer(_independent(tally, requests, least_alike), tally.count),
         deviation=_deviation(_variance(tally)) if isinstance(metric.statistic, Mean) else None,
+        typical=_rounded(math.exp(logs[0])) if logs else None,
+        log_deviation=_deviation(logs[1] * tally.count / max(tally.count - 1, 1)) if logs else None,
     )
 
 

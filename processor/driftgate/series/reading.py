@@ -70,6 +70,8 @@ class Block:
     start: int
     end: int
     tallies: Tallies
+    version: str | None = None
+    """Set if it holds one version's spans."""
 
 
 class Reader:
@@ -136,15 +138,18 @@ class Reader:
         *,
         row_digests: bool = True,
     ) -> Iterator[Block]:
-        """The tallies of each hour, or other `width`, in which these versions sent spans."""
+        """The tallies of each hour, or other `width`, of each of these versions."""
         found = self._cover(scope, versions, window)
         by_start = defaultdict(list)
         for bucket in self._opened(found.inside, lambda b: b.first // width != b.last // width):
-            by_start[bucket.first // width * width].append(bucket)
-        for start, buckets in sorted(by_start.items()):
+            by_start[bucket.first // width * width, bucket.stream.version].append(bucket)
+        for (start, version), buckets in sorted(by_start.items()):
             end = max(start + width, *(bucket.last + 1 for bucket in buckets))
             yield Block(
-                max(start, found.start), min(end, found.end), self._summarise(buckets, row_digests)
+                max(start, found.start),
+                min(end, found.end),
+                self._summarise(buckets, row_digests),
+                version,
             )
 
     def _cover(self, scope: Scope, versions: Collection[str], window: TimeRange) -> Cover:

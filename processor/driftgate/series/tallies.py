@@ -10,6 +10,7 @@ import numpy as np
 from fastdigest import TDigest
 
 from driftgate.documents.figures import ADDS_TO_TOTALS, Dimension
+from driftgate.gate.metrics import SHORTEST_MS
 from driftgate.kernels.compiling import Array
 from driftgate.kernels.hashing import distinct, numbered
 from driftgate.measure.labels import Detail, UnitPrices
@@ -34,6 +35,8 @@ class Tally:
     total: float = 0.0
     squares: float = 0.0
     digest: TDigest | None = None
+    logs: tuple[float, float] | None = None
+    """Of a sketched measure: the mean and the variance of its samples' logarithms."""
 
     def without(self, part: "Tally") -> "Tally":
         """This tally as if the spans of `part` had not reported the measure. It has no digest."""
@@ -65,10 +68,30 @@ class Tallies:
 
 def _tallies(cells: Cells, *, digests: bool = True) -> Iterator[Tally]:
     ranges = pairwise(cells.offsets().tolist())
-    for moments, (start, end) in zip(cells.cells[_MOMENTS].tolist(), ranges, strict=True):
+    rows = zip(cells.cells[_MOMENTS].tolist(), ranges, _log_moments(cells), strict=True)
+    for moments, (start, end), logs in rows:
         count, eligible, weight, weight_squares, total, squares = moments
         digest = digest_of(cells.centroids[start:end]) if digests and start < end else None
-        yield Tally(count, eligible, weight, weight_squares, total, squares, digest)
+        yield Tally(
+            count,
+            eligible,
+            weight,
+            weight_squares,
+            total,
+            squares,
+            digest,
+            logs if start < end else None,
+        )
+
+
+def _log_moments(cells: Cells) -> Iterator[tuple[float, float]]:
+    count = len(cells.cells)
+    cell_of = np.repeat(np.arange(count), cells.cells["centroids"])
+    logs, weights = np.log(np.maximum(cells.centroids[:, 0], SHORTEST_MS)), cells.centroids[:, 1]
+    total = np.maximum(np.bincount(cell_of, weights, count), 1)
+    means = np.bincount(cell_of, weights * logs, count) / total
+    variances = np.bincount(cell_of, weights * (logs - means[cell_of]) ** 2, count) / total
+    return zip(means.tolist(), variances.tolist(), strict=True)
 
 
 def _rates(

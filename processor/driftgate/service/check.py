@@ -16,10 +16,12 @@ from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.documents.result import CheckResult, RowFinding, as_check_result
 from driftgate.documents.source import require_same_source
 from driftgate.errors import DriftgateError, NoBaselineError, SourceMismatchError
-from driftgate.gate.absence import collapse, traffic_window
+from driftgate.gate.absence import collapse, short_run, traffic_window
 from driftgate.gate.judge import Judgement, judge, judge_against_control, with_recent
 from driftgate.gate.metrics import PER_REQUEST
+from driftgate.gate.noise import Noise
 from driftgate.gate.onset import onset
+from driftgate.gate.typical import tries_in
 from driftgate.releases.activity import Activity, read_activity
 from driftgate.releases.choose import Asker, Choice, Question, Refusal, choose
 from driftgate.releases.scopes import UnknownScopeError, choose_scope
@@ -34,6 +36,7 @@ from driftgate.report.result import (
     with_cases,
 )
 from driftgate.report.sentences import OF_BASELINE, OF_CONTROL, say
+from driftgate.report.steps import next_step
 from driftgate.series.buckets import WIDTHS
 from driftgate.series.figures import block_metrics
 from driftgate.series.reading import Reader
@@ -91,14 +94,18 @@ def check_metrics(
     policy = context.policy(
         source.project, sides[0][0].metrics, options.tolerances, options.min_samples, looks
     )
-    judgements = [
-        judge(reference, figures, policy, choice.obstacle)
-        if isinstance(reference, Baseline)
-        else judge_against_control(reference, figures, policy)
-        for reference, figures in filter(None, sides)
-    ]
+    judgements = []
+    for reference, figures in filter(None, sides):
+        active = activity.extent(figures.window.range, choice.versions)
+        if isinstance(reference, Baseline):
+            noise = Noise(reference.history, active, options.runs or tries_in(figures.case_figures))
+            judgements.append(judge(reference, figures, policy, noise, choice.obstacle))
+        else:
+            judgements.append(judge_against_control(reference, figures, policy, active))
     judgement = reduce(with_recent, judgements)
     collapsed = collapse(baseline.history, *traffic) if baseline and traffic else None
+    if baseline and options.run_command:
+        collapsed = short_run(baseline, judgement.figures, options.runs or 1)
     judgement = replace(
         judgement,
         doubts=[*choice.doubts, *filter(None, [collapsed]), *judgement.doubts],
@@ -106,13 +113,14 @@ def check_metrics(
         age=choice.age,
     )
 
+    step = next_step(judgement, options, question.selection)
     if baseline is None:
-        return describe(judgement, OF_CONTROL)
+        return replace(describe(judgement, OF_CONTROL), **step._asdict())
     since = _when_it_began(reader, activity, judgement, policy.min_samples)
     if since is None and not (choice.is_whole and judgement.figures is sides[0][1]):
         since = judgement.figures.window.range.start
     accept = accept_command(question.selection, options, judgement, since)
-    return replace(describe(judgement), accept_command=accept)
+    return replace(describe(judgement), accept_command=accept, **step._asdict())
 
 
 def _with_baseline(context: Context, question: Question, options: CheckOptions) -> CheckResult:
@@ -191,13 +199,12 @@ def _when_it_began(
     drifted = [each.finding for each in judgement.decisive if each.finding.status == "drift"]
     if not drifted:
         return None
+    if judgement.figures.case_figures:
+        return None
     worst = max(drifted, key=lambda each: abs(each.delta or math.inf))
     row = (worst.dimension, worst.name) if isinstance(worst, RowFinding) else None
     window = judgement.figures.window
-    sending = [activity.during(window.range)[name] for name in window.service_versions]
-    length = max(each.last for each in sending) - max(
-        window.range.start, min(e.first for e in sending)
-    )
+    length = judgement.active.end - judgement.active.start
     width = next((each for each in WIDTHS if length <= _MOST_BLOCKS * each), WIDTHS[-1])
     blocks = reader.blocks(
         activity.scope, window.service_versions, window.range, width, row_digests=bool(row)

@@ -20,7 +20,8 @@ from driftgate.documents.requests import CheckOptions, Selection, SnapshotOption
 from driftgate.documents.result import CheckResult
 from driftgate.documents.source import normalise_url
 from driftgate.errors import DriftgateError
-from driftgate.gate.gating import mark_gated
+from driftgate.gate.gating import baseline_of, mark_gated
+from driftgate.gate.quantities import with_detectable
 from driftgate.grant import EVERYTHING, Grant
 from driftgate.releases.activity import read_activity
 from driftgate.releases.rollouts import first_revision
@@ -126,7 +127,11 @@ class Service:
             figures, why_empty = read_figures(reader, activity, source, versions, window)
         if why_empty:
             figures = replace(figures, notes=[f"Nothing to show: {why_empty}."])
-        return mark_gated(figures, context.policy(project, figures.metrics))
+        policy = context.policy(project, figures.metrics)
+        marked = mark_gated(figures, policy)
+        return replace(
+            marked, metrics=with_detectable(baseline_of(marked, marked.window.end), policy).metrics
+        )
 
     def timeline(self, selection: Selection, result: CheckResult) -> Timeline:
         """The traffic around a check of `selection`, which must name its environment."""

@@ -1,20 +1,35 @@
 """Pinning a baseline: from a window of spans, from a suite's results, or from both."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
+from itertools import pairwise
 
 from driftgate.baselines.history import FINE_REACH, FINE_WIDTH, measure_history, with_traffic
+from driftgate.baselines.noise import with_run_noise, with_time_noise
 from driftgate.baselines.pinning import pin
 from driftgate.baselines.records import replacement_changes
 from driftgate.baselines.validation import validate_baseline
 from driftgate.cases.comparing import passing, pinnable
-from driftgate.clock import DAY, DEFAULT_PERIOD, SECOND, TimeRange, next_second, to_datetime
-from driftgate.documents.baseline import History, Pinned
+from driftgate.clock import (
+    DAY,
+    DEFAULT_PERIOD,
+    HOUR,
+    MINUTE,
+    SECOND,
+    TimeRange,
+    next_second,
+    to_datetime,
+)
+from driftgate.documents.baseline import Baseline, History, Pinned
 from driftgate.documents.cases import Suite, validate_cases
 from driftgate.documents.figures import Figures, Source, Totals, Window
 from driftgate.documents.reasons import because
 from driftgate.documents.requests import Selection, SnapshotOptions
 from driftgate.errors import NotPinnedError
 from driftgate.gate.gating import baseline_of
+from driftgate.gate.quantities import with_detectable
+from driftgate.gate.typical import FEWEST_CASES
 from driftgate.releases.activity import Activity, read_activity
 from driftgate.releases.choose import choose_to_pin
 from driftgate.releases.scopes import UnknownScopeError, choose_scope
@@ -23,6 +38,9 @@ from driftgate.report.sentences import say
 from driftgate.series.bucket_table import mark_end
 from driftgate.series.reading import Reader
 from driftgate.service.context import Context
+
+_HISTORY = ((HOUR, 7 * DAY), (FINE_WIDTH, FINE_REACH), (MINUTE, HOUR))
+"""The widths of block in which a service's history is read, and how far back."""
 
 
 class _EmptyWindowError(NotPinnedError):
@@ -44,22 +62,26 @@ def take_snapshot(context: Context, selection: Selection, options: SnapshotOptio
     context.clock.sleep_until(window.end)
 
     try:
-        figures, history = _read_to_pin(context, project, selection, window, now)
+        baseline, notes = _pin_spans(context, selection, options, window, now)
     except (UnknownScopeError, _EmptyWindowError) as why:
         if not passing(cases):
             also = " No case passes, either." if cases else ""
             raise NotPinnedError(f"Nothing was pinned. {why}{also}") from None
         figures = _no_figures(context, project, selection.environment, window.end)
-        history = History()
-        figures = replace(figures, notes=[f"Only cases were pinned, and no metric. {why}"])
-    policy = context.policy(project, figures.metrics, (), options.min_samples)
-    baseline = pin(figures, policy, to_datetime(context.clock.now() // SECOND * SECOND), cases)
-    baseline = replace(baseline, history=replace(history, runs=len(options.run_ends or ())))
+        history = History(runs=len(options.run_ends or ()))
+        baseline = replace(
+            baseline_of(figures, _this_second(context)), cases=cases, history=history
+        )
+        notes = [f"Only cases were pinned, and no metric. {why}"]
     if not options.record:
         changed = replacement_changes(options.replaces, baseline, "snapshot", force=options.force)
-        return Pinned(baseline=baseline, revision=None, changes=changed, notes=figures.notes)
+        return Pinned(baseline=baseline, revision=None, changes=changed, notes=notes)
     with context.records(write=True) as records:
-        return replace(records.put(baseline, "snapshot", force=options.force), notes=figures.notes)
+        return replace(records.put(baseline, "snapshot", force=options.force), notes=notes)
+
+
+def _this_second(context: Context) -> datetime:
+    return to_datetime(context.clock.now() // SECOND * SECOND)
 
 
 def import_cases(
@@ -88,40 +110,60 @@ def read_figures(
     return replace(figures, notes=[*figures.notes, *losses]), None
 
 
-def _read_to_pin(
-    context: Context, project: str, selection: Selection, window: TimeRange, now: int
-) -> tuple[Figures, History]:
+def _pin_spans(
+    context: Context, selection: Selection, options: SnapshotOptions, window: TimeRange, now: int
+) -> tuple[Baseline, list[str]]:
+    project = required_project(selection)
     with context.reader() as reader:
         scope, _ = choose_scope(reader, project, selection, now, DEFAULT_PERIOD)
     window = replace(window, end=mark_end(context.database, project, scope.environment, window.end))
     with context.reader() as reader:
         activity = read_activity(reader, scope, now)
         versions, own = choose_to_pin(activity, selection, window, now)
-        source = context.address.source(scope)
-        figures, why_empty = read_figures(reader, activity, source, versions, own)
+        figures, why_empty = read_figures(
+            reader, activity, context.address.source(scope), versions, own
+        )
         if why_empty:
             raise _EmptyWindowError(f"There is no traffic: {why_empty}.")
+        notes = list(figures.notes)
         if not selection.service_version and (others := activity.during(window).keys() - versions):
-            note = say(because("one_release", version=versions[0], others=others))
-            figures = replace(figures, notes=[*figures.notes, note])
-        return figures, _read_history(reader, activity, figures, window)
+            notes.append(say(because("one_release", version=versions[0], others=others)))
+        policy = context.policy(project, figures.metrics, (), options.min_samples)
+        baseline = pin(figures, policy, _this_second(context), pinnable(options.cases or {}))
+        baseline, more = with_history(reader, activity, baseline, window, options.run_ends or ())
+    return with_detectable(baseline, policy), notes + more
 
 
-def _read_history(
-    reader: Reader, activity: Activity, figures: Figures, selected: TimeRange
-) -> History:
-    """The scope's last week, whatever versions it had."""
-    week = TimeRange(max(0, selected.end - 7 * DAY), selected.end)
-    last_hours = replace(week, start=week.end - FINE_REACH)
-    versions = list(activity.during(week))
-    hours = list(reader.blocks(activity.scope, versions, week, row_digests=False))
-    fine = list(reader.blocks(activity.scope, versions, last_hours, FINE_WIDTH, row_digests=False))
-    sending = activity.during(figures.window.range)
-    began = min(sending[name].first for name in figures.window.service_versions)
-    history = measure_history(hours, fine, began)
+def with_history(
+    reader: Reader,
+    activity: Activity,
+    baseline: Baseline,
+    selected: TimeRange,
+    run_ends: Sequence[int],
+) -> tuple[Baseline, list[str]]:
+    """Adds how the scope behaved: between the pinned runs, or else over its last week."""
+    pinned, scope = baseline.window, activity.scope
+    active = activity.extent(pinned.range, pinned.service_versions)
+    minutes = (active.end - active.start) // MINUTE
+    if run_ends or len(baseline.case_figures) >= FEWEST_CASES:
+        edges = pairwise([0, *run_ends])
+        runs = [reader.tallies(scope, pinned.service_versions, TimeRange(*each)) for each in edges]
+        baseline, odd = with_run_noise(replace(baseline, history=History(minutes=minutes)), runs)
+        return baseline, [say(because("odd_run", run=run)) for run in odd]
+
+    by_width = {}
+    for width, reach in _HISTORY:
+        window = TimeRange(max(0, selected.end - reach), selected.end)
+        # Minutes only help a scope that is too young to have longer blocks.
+        if width > MINUTE or activity.slots[0].first > window.start:
+            versions = list(activity.during(window))
+            by_width[width] = list(reader.blocks(scope, versions, window, width, row_digests=False))
+    hours, fine = by_width[HOUR], by_width[FINE_WIDTH]
+    history = replace(measure_history(hours, fine, active.start), minutes=minutes)
     # Only the selected time, so that pinning since a fall in traffic accepts that fall.
     hours, fine = ([b for b in each if b.end > selected.start] for each in (hours, fine))
-    return with_traffic(history, hours, fine)
+    baseline = replace(baseline, history=with_traffic(history, hours, fine))
+    return with_time_noise(baseline, by_width), []
 
 
 def _no_figures(context: Context, project: str, environment: str | None, end: int) -> Figures:

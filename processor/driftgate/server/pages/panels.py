@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import Figures
-from driftgate.documents.result import CheckResult, Finding, RowFinding, Status
+from driftgate.documents.result import PASSING, CheckResult, Finding, RowFinding, Status
 from driftgate.gate.evidence import sketch_name
 from driftgate.gate.metrics import Metric, metric_of
 from driftgate.gate.policy import Rule
@@ -40,7 +40,7 @@ class SharedReason:
 
 def reasons(result: CheckResult) -> list[SharedReason]:
     """Why it is not a pass. A reason that several metrics share is said once."""
-    wrong = [(each.metric, each) for each in result.findings if each.status != "ok"]
+    wrong = [(each.metric, each) for each in result.findings if each.status not in PASSING]
     drifted = {each.metric for each in result.findings if each.status == "drift"}
     rows = [row for row in result.breakdown if row.blocks and row.metric not in drifted]
     wrong += [(f"{row.metric} of {row.name}", row) for row in rows[:_MOST_ROWS]]
@@ -57,7 +57,7 @@ def advice(result: CheckResult) -> str | None:
 
 
 def gravity(finding: Finding | None) -> int:
-    return 3 if finding is None else {"drift": 0, "ok": 2}.get(finding.status, 1)
+    return 3 if finding is None else {"drift": 0, "ok": 2, "noise": 2}.get(finding.status, 1)
 
 
 def _worst_first(finding: Finding | None) -> tuple[int, float]:

@@ -18,7 +18,7 @@ from markupsafe import Markup
 from driftgate.documents import wording
 from driftgate.gate.metrics import METRICS, unit_of
 from driftgate.report import parts
-from driftgate.report.check import delta_cell, tolerance_cell
+from driftgate.report.check import delta_cell, sensitivity_line, tolerance_cell, typical_line
 from driftgate.report.escaping import command, printable
 from driftgate.server.pages import panels
 from driftgate.server.pages.query import project_link
@@ -61,6 +61,8 @@ def _templates() -> Environment:
         command=command,
         counted=wording.counted,
         unit_of=unit_of,
+        typical_line=typical_line,
+        sensitivity_line=sensitivity_line,
         METRICS=METRICS,
         panels=panels,
     )
