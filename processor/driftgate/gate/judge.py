@@ -178,7 +178,8 @@ def _judge_quantity(
     first = rules[0]
     if policy.confidence and first.metric.unit != "rate":
         change = typical_change(first.metric, baseline, figures, policy.apart(first.metric), noise)
-        found[0] = with_typical(found[0], first, change, policy.looks)
+        has_drifted = any(each.finding.status == "drift" for each in found)
+        found[0] = with_typical(found[0], first, change, policy.looks, may_rule=not has_drifted)
         if all(each.finding.status != "drift" for each in found):
             found[0] = with_evidence(
                 found[0], first, sides[0], change, policy.looks, pin_grows=noise.pin_grows

@@ -29,14 +29,16 @@ _PASS_RISK = 0.05
 _LARGEST_LOG = 50
 
 
-def with_typical(judged: Judged, rule: Rule, change: Change | None, looks: int) -> Judged:
-    """Adds the typical change to a quantity's first finding, which it may turn into a drift."""
+def with_typical(
+    judged: Judged, rule: Rule, change: Change | None, looks: int, *, may_rule: bool
+) -> Judged:
+    """Adds the typical change to a quantity's first finding. With `may_rule`, it can be a drift."""
     finding = judged.finding
     if change is None or finding.baseline is None or finding.status == "unmeasured":
         return judged
     margin = change.margin(TYPICAL_RISK / looks)
     low, delta, high = (_relative(change.size + each) for each in (-margin, 0, margin))
-    is_comparable = judged.reason is None or judged.reason.code == "could_be_noise"
+    is_comparable = may_rule and (judged.reason is None or judged.reason.code == "could_be_noise")
     is_beyond = is_comparable and not rule.allows(finding.baseline, finding.baseline * (1 + delta))
     drifted = is_beyond and abs(change.size) > margin
     seen = float(f"{finding.baseline * _relative(margin):.3g}")
