@@ -10,9 +10,9 @@ from driftgate.baselines.series import BlockSeries
 from driftgate.baselines.wander import Series, daily_cycle, never_rising, split_at_steps, wander
 from driftgate.clock import DAY, HOUR, MINUTE
 from driftgate.documents.baseline import Baseline
-from driftgate.documents.figures import CaseFigures, Row
+from driftgate.documents.figures import ADDS_TO_TOTALS, CaseFigures, Row
 from driftgate.gate.metrics import METRICS, PER_REQUEST, Metric, Quantile
-from driftgate.gate.noise import BETWEEN_RUNS, typical_key
+from driftgate.gate.noise import BETWEEN_RUNS, scheduled_operations, typical_key
 from driftgate.gate.quantities import MUST_RULE_OUT
 from driftgate.gate.typical import FEWEST_CASES, case_logs, tries_in, trimmed_mean
 from driftgate.kernels.compiling import Array
@@ -32,47 +32,56 @@ def with_time_noise(baseline: Baseline, by_width: Mapping[int, Sequence[Block]])
     pin = baseline.window.range
     sources = {w: BlockSeries(baseline, b, _groups(b, pin.start), w) for w, b in by_width.items()}
     hourly = sources[HOUR]
-    pinned_hours = np.zeros(24)
+    scheduled, pinned_hours = scheduled_operations(baseline.history), np.zeros(24)
     for block in by_width[HOUR]:
         if block.version in baseline.window.service_versions and block.end > pin.start:
-            requests = block.tallies.overall.get(PER_REQUEST.measure, NOTHING).count
+            requests = sum(
+                by_measure.get(PER_REQUEST.measure, NOTHING).count
+                for (dimension, name), by_measure in block.tallies.rows.items()
+                if dimension == "operation" and name not in scheduled
+            )
             pinned_hours[block.start % DAY // HOUR] += max(requests, 1)
     wanders: dict[str, dict[str, float]] = {}
     cycles: dict[str, Array] = {}
 
-    def measure(key: str, metric: Metric, series: Mapping[int, Series]) -> None:
-        # A percentile has at least the cycle of its typical value, which is the easier to see.
-        cycle = cycles.get(typical_key(metric), np.zeros(24))
-        rest = {
-            w: split_at_steps(s.less(cycle[s.slots * w % DAY // HOUR])) for w, s in series.items()
-        }
-        if metric.is_on_log_scale and pinned_hours.any() and (found := daily_cycle(rest[HOUR])):
-            levels, predicted = found
-            rest = {
-                w: s.less(predicted if w == HOUR else levels[s.slots * w % DAY // HOUR])
-                for w, s in rest.items()
-            }
-            cycle = cycle + levels
-        if cycle.any():
-            cycles[key] = cycle
+    def measure(key: str, series: Mapping[int, Series]) -> None:
         by_length = {
             width * blocks // MINUTE: size
-            for width, each in rest.items()
+            for width, each in series.items()
             for blocks in _STRETCHES[width]
             if (size := wander(each, blocks)) is not None
         }
         if by_length:
             wanders[key] = never_rising(by_length)
 
+    def without_cycle(quantity: str, series: Mapping[int, Series]) -> dict[int, Series]:
+        """Finds the quantity's cycle. Each hour is then set against the other days' like hour."""
+        split = {width: split_at_steps(each) for width, each in series.items()}
+        if not (pinned_hours.any() and (found := daily_cycle(split[HOUR]))):
+            return split
+        levels, predicted = found
+        cycles[quantity] = np.clip(levels - np.average(levels, weights=pinned_hours), -6, 6)
+        return {
+            width: each.less(
+                predicted if width == HOUR else levels[each.slots * width % DAY // HOUR]
+            )
+            for width, each in split.items()
+        }
+
     for metric in hourly.metrics():
         if metric.holds_typical:
-            measure(
-                typical_key(metric), metric, {w: s.of_typical(metric) for w, s in sources.items()}
-            )
-        measure(metric.name, metric, {w: s.of_total(metric) for w, s in sources.items()})
+            typical = {width: each.of_typical(metric) for width, each in sources.items()}
+            measure(typical_key(metric), without_cycle(metric.quantity, typical))
+        cycle = cycles.get(metric.quantity, np.zeros(24))
+        totals = {width: each.of_total(metric, cycle) for width, each in sources.items()}
+        if metric.is_on_log_scale and not metric.is_timing:
+            measure(metric.name, without_cycle(metric.quantity, totals))
+        else:
+            measure(metric.name, {width: split_at_steps(each) for width, each in totals.items()})
 
     def row_wander(metric: Metric, row: Row) -> float:
-        cycle, sizes = cycles.get(typical_key(metric), np.zeros(24)), []
+        follows = ADDS_TO_TOTALS[row.dimension] and row.name not in scheduled
+        cycle, sizes = cycles.get(metric.quantity, np.zeros(24)) * follows, []
         for width, source in sources.items():
             series = source.of_row(metric, row)
             series = split_at_steps(series.less(cycle[series.slots * width % DAY // HOUR]))
@@ -89,12 +98,7 @@ def with_time_noise(baseline: Baseline, by_width: Mapping[int, Sequence[Block]])
             if has_series and (size := row_wander(metric, row)):
                 metrics[name] = replace(figure, wander=float(f"{size:.2g}"))
         rows.append(replace(row, metrics=metrics))
-    factors = {
-        key: np.exp(np.clip(levels - np.average(levels, weights=pinned_hours), -6, 6))
-        .round(3)
-        .tolist()
-        for key, levels in cycles.items()
-    }
+    factors = {quantity: np.exp(levels).round(3).tolist() for quantity, levels in cycles.items()}
     history = replace(baseline.history, wander=wanders, cycle=factors)
     return replace(baseline, breakdown=rows, history=history)
 
@@ -114,7 +118,7 @@ def with_run_noise(baseline: Baseline, runs: Sequence[Block]) -> tuple[Baseline,
     odd = _odd_runs(cases, count)
     kept = [run for run in range(count) if run not in odd]
     for metric in source.metrics():
-        sizes[metric.name] = _between_runs(source.of_total(metric))
+        sizes[metric.name] = _between_runs(source.of_total(metric, np.zeros(24)))
         table = _table(cases, metric.quantity, count)
         if table is not None and isinstance(metric.statistic, Quantile):
             by_run = np.quantile(table, metric.statistic.rank, axis=0)

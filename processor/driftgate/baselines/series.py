@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from driftgate.baselines.wander import Series
+from driftgate.clock import DAY, HOUR
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figure, Row
 from driftgate.gate.evidence import of_row
 from driftgate.gate.metrics import Metric, Quantile, Rate, metric_of
 from driftgate.gate.mix import LEAST_PAIRED_SHARE, operations
+from driftgate.gate.noise import scheduled_operations
+from driftgate.kernels.compiling import Array
 from driftgate.series.figures import block_metrics
 from driftgate.series.reading import Block
 from driftgate.series.tallies import NOTHING, Tallies, Tally
@@ -28,6 +31,7 @@ class BlockSeries:
     ):
         self._baseline, self._blocks = baseline, blocks
         self._slots = np.array([block.start // width for block in blocks], np.int64)
+        self._scheduled = scheduled_operations(baseline.history)
         self._groups = np.array(groups, np.int64)
         self._totals = [block_metrics(block.tallies, None) for block in blocks]
 
@@ -36,16 +40,27 @@ class BlockSeries:
             if figure.value is not None and (metric := metric_of(name, figure)):
                 yield metric
 
-    def of_total(self, metric: Metric) -> Series:
+    def of_total(self, metric: Metric, cycle: Array) -> Series:
+        """`cycle` is the logarithm of the level to expect in each hour of the day."""
         pinned, expected = self._baseline.metrics[metric.name], self._expected(metric)
         return self._series(
-            _point(metric, pinned, totals.get(metric.name, ABSENT), block.tallies, expected)
+            _point(
+                metric,
+                pinned,
+                totals.get(metric.name, ABSENT),
+                block.tallies,
+                expected(block.tallies, math.exp(cycle[block.start % DAY // HOUR])),
+            )
             for block, totals in zip(self._blocks, self._totals, strict=True)
         )
 
     def of_typical(self, metric: Metric) -> Series:
         rows = operations(metric, self._baseline.breakdown) if metric.by_operation else {}
-        pinned = {name: row.metrics[metric.name] for name, row in rows.items()}
+        pinned = {
+            name: row.metrics[metric.name]
+            for name, row in rows.items()
+            if name not in self._scheduled
+        }
         total = self._baseline.metrics[metric.name]
 
         def point(tallies: Tallies) -> Point:
@@ -76,30 +91,31 @@ class BlockSeries:
         whole = Series(found[:, 0], found[:, 1], self._slots, self._groups)
         return whole.where(np.isfinite(found).all(axis=1))
 
-    def _expected(self, metric: Metric) -> Callable[[Tallies], float | None]:
-        """What the pin's operations would give in a block's proportions."""
+    def _expected(self, metric: Metric) -> Callable[[Tallies, float], float | None]:
+        """What the pin's operations would give in a block's proportions, at its hour's level."""
         rows = operations(metric, self._baseline.breakdown) if metric.by_operation else {}
         parts = [of_row(metric, row.metrics[metric.name], row) for row in rows.values()]
-        statistic = metric.statistic
+        statistic, whole = metric.statistic, self._baseline.metrics[metric.name].value or 0
         if len(rows) < 2 or (isinstance(statistic, Quantile) and not all(p.values for p in parts)):
-            return lambda tallies: self._baseline.metrics[metric.name].value
+            return lambda tallies, level: whole * level
+        follows = np.array([name not in self._scheduled for name in rows])
         if isinstance(statistic, Quantile):
             pooled = np.concatenate([part.values for part in parts])
             grid = np.unique(np.quantile(pooled, np.linspace(0, 1, _GRID_POINTS)))
             table = np.array([np.interp(grid, p.values, p.shares, 0, 1) for p in parts])
-        else:
-            table = np.array([[part.figure.value] for part in parts])
 
-        def expected(tallies: Tallies) -> float | None:
+        def expected(tallies: Tallies, level: float) -> float | None:
             sent = _by_operation(tallies, metric)
             counts = np.array([sent.get(name, NOTHING).count for name in rows])
             if counts.sum() <= LEAST_PAIRED_SHARE * sum(each.count for each in sent.values()):
                 return None
-            blend = counts @ table / counts.sum()
-            is_rank = isinstance(statistic, Quantile)
-            return float(
-                np.interp(getattr(statistic, "rank", 0), blend, grid) if is_rank else blend[0]
+            shares = counts / counts.sum()
+            if not isinstance(statistic, Quantile):
+                return float(shares @ [part.figure.value or 0 for part in parts])
+            below = (
+                np.interp(grid / level, grid, shares * follows @ table) + shares * ~follows @ table
             )
+            return float(np.interp(statistic.rank, below, grid))
 
         return expected
 
@@ -128,9 +144,9 @@ def _point(
     pinned: Figure,
     figure: Figure,
     tallies: Tallies,
-    expected_of: Callable[[Tallies], float | None],
+    expected: float | None,
 ) -> Point:
-    value, expected = figure.value, expected_of(tallies)
+    value = figure.value
     if value is None or expected is None or figure.samples < _FEWEST_SAMPLES:
         return None
     count = figure.samples * (pinned.effective or pinned.samples) / pinned.samples

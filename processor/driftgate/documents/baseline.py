@@ -25,7 +25,7 @@ class History:
     logarithms, except for rates and attributes.
     """
     cycle: dict[str, list[float]] = field(default_factory=dict)
-    """For those that follow the time of day: each UTC hour's level, as a multiple of the pin's."""
+    """For a quantity with a daily cycle: each UTC hour's level, as a multiple of the pin's."""
     quietest: list[float | None] = field(default_factory=list)
     """For each hour of the day in UTC, the fewest requests a minute. Null if it was never seen."""
     stretch_minutes: Count = 0

@@ -35,15 +35,6 @@ class Evidence:
     wander: float = 0
     """On the pinned side: the standard deviation that wander adds to the change."""
 
-    def scaled(self, factor: float) -> "Evidence":
-        """The same, had every sample been `factor` times as large."""
-        figure = self.figure
-        if factor == 1 or figure.value is None:
-            return self
-        deviation = figure.deviation and figure.deviation * factor
-        figure = replace(figure, value=float(f"{figure.value * factor:.6g}"), deviation=deviation)
-        return replace(self, figure=figure, values=[value * factor for value in self.values])
-
     def rank(self, index: int) -> float:
         return min(max(self.shares[index] * self.count + 0.5, 1), self.count)
 

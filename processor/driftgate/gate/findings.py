@@ -28,6 +28,7 @@ _BEYOND_CHANCE = NormalDist().inv_cdf(0.99)
 _GROWTH = [1.2**step for step in range(1, 27)]
 """The multiples of a window's samples that are tried, up to about a hundred."""
 _MARGIN = 1.2
+_NEARLY = 16
 _LEAST_UNPRICED_RISE = 0.005
 
 
@@ -208,7 +209,13 @@ def _with_noise(
         return plain
     if interval is None:
         return _Ruling("insufficient", because("no_spread", move=move))
-    must_be_sure = rule.is_users or isinstance(rule.metric.statistic, Rate)
+    has_worsened = (after > before) == (rule.metric.worse == "higher")
+    must_be_sure = rule.is_users or (has_worsened and isinstance(rule.metric.statistic, Rate))
+    # No typical change speaks for a tail, so one that is nearly proven worse needs another look.
+    if has_worsened and not (must_be_sure or in_row) and rule.metric.is_tail:
+        must_be_sure = excludes_no_change(
+            change_interval(rule.metric, pinned, current, risk * _NEARLY)
+        )
     return _Ruling(
         "insufficient" if must_be_sure else "noise", because("could_be_noise", move=move)
     )

@@ -86,6 +86,7 @@ def judge(
     noise = noise or Noise()
     if not policy.confidence:
         noise = replace(noise, history=History())
+    baseline = noise.at_these_hours(baseline)
     if obstacle:
         figures = replace(figures, metrics={}, breakdown=[], sketches={}, case_figures={})
     required = {name: ABSENT for name, rule in policy.rules.items() if rule.required}
@@ -162,7 +163,7 @@ def _judge_quantity(
     for rule in rules:
         metric = rule.metric
         mixed = at_one_mix(metric, baseline, figures, policy.apart(metric))
-        sides.append(both := replace(mixed, pinned=noise.expected(metric, mixed.pinned)))
+        sides.append(both := replace(mixed, pinned=noise.with_wander(metric, mixed.pinned)))
         judged = judge_metric(
             rule, both.pinned, both.current, policy, risk, pin_grows=noise.pin_grows
         )
@@ -171,11 +172,9 @@ def _judge_quantity(
             judged = with_unpriced(judged, both.pinned.figure, both.current.figure, models)
         found.append(judged)
         notes += filter(None, [mixed.note])
-        if abs(noise.cycle(metric.name) - 1) > _NOTABLE_CYCLE:
-            notes.append(
-                because("like_hours", metric=metric.name, change=noise.cycle(metric.name) - 1)
-            )
     first = rules[0]
+    if abs(moved := noise.levels.get(first.metric.quantity, 1) - 1) > _NOTABLE_CYCLE:
+        notes.append(because("like_hours", metric=first.metric.quantity, change=moved))
     if policy.confidence and first.metric.unit != "rate":
         change = typical_change(first.metric, baseline, figures, policy.apart(first.metric), noise)
         has_drifted = any(each.finding.status == "drift" for each in found)
@@ -246,7 +245,7 @@ def _judge_rows(
             if name not in row.metrics or rule.off:
                 continue
             own_wander = row.metrics.get(typical_holder(rule.metric).name, ABSENT).wander or 0
-            before = noise.expected(
+            before = noise.with_wander(
                 rule.metric, of_row(rule.metric, row.metrics[name], row), own_wander
             )
             after = of_row(rule.metric, current.get(name, ABSENT), current_row)

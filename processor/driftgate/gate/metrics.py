@@ -54,6 +54,10 @@ class Metric:
         return self.unit == "ms"
 
     @property
+    def is_tail(self) -> bool:
+        return isinstance(self.statistic, Quantile) and self.statistic.rank > 0.5
+
+    @property
     def quantity(self) -> str:
         """What it is a figure of. The percentiles of one timing share a quantity."""
         return self.measure if self.is_timing and not self.definition else self.name

@@ -22,10 +22,10 @@ from driftgate.gate.typical import Change, typical_change
 
 MUST_RULE_OUT = 0.4
 """A pass needs evidence that the quantity is not this much worse."""
-TYPICAL_RISK = 0.005
+TYPICAL_RISK = 0.003
 """The chance, in each direction, that noise alone moves a typical change beyond its interval."""
 
-_PASS_RISK = 0.05
+_PASS_RISK = 0.035
 _LARGEST_LOG = 50
 
 
@@ -132,7 +132,7 @@ def with_detectable(baseline: Baseline, policy: Policy) -> Baseline:
     for name, figure in gated.items():
         metric = policy.rules[name].metric
         pinned = of_window(metric, figure, baseline.sketches)
-        pinned = replace(pinned, wander=noise.expected(metric, pinned).wander)
+        pinned = replace(pinned, wander=noise.with_wander(metric, pinned).wander)
         rises = [smallest_detectable(metric, pinned, max(1, pinned.count * share), risk)]
         if metric.quantity not in seen:
             seen.add(metric.quantity)

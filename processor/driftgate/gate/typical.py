@@ -1,6 +1,6 @@
 """The typical change: on a log scale, case against case, or else operation against operation."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from math import log, sqrt
 from statistics import median_low
@@ -18,6 +18,10 @@ from driftgate.gate.noise import Noise, typical_key
 
 FEWEST_CASES = 8
 _TRIMMED = 0.1
+_PRECISE_ENOUGH = 0.06
+_FEWEST_TO_TRIM = 25
+_MIDDLE = np.linspace(0.205, 0.795, 60)
+_ORDINARY_VARIANCE = 0.25
 _PRIOR_SAMPLES = 5
 """An operation's own spread is pulled toward that of all operations, as if by this many samples."""
 
@@ -61,10 +65,7 @@ def typical_change(
         change = _by_operation(typical_holder(metric), baseline, figures, left_out)
     if change is None:
         return None
-    key = typical_key(metric)
-    return replace(
-        change, size=change.size - log(noise.cycle(key)), of_wander=noise.wander(key) ** 2
-    )
+    return replace(change, of_wander=noise.wander(typical_key(metric)) ** 2)
 
 
 def case_logs(cases: CaseFigures, quantity: str) -> dict[str, list[float]]:
@@ -105,51 +106,68 @@ def _by_operation(
 ) -> Change | None:
     before, after = (
         {
-            name: logs
+            name: of_row(metric, row.metrics[metric.name], row)
             for name, row in operations(metric, side.breakdown).items()
             if name not in left_out
-            and (logs := _logs(of_row(metric, row.metrics[metric.name], row)))
         }
         for side in (baseline, figures)
     )
     come_and_go = baseline.history.absences.keys() - before.keys()
     count = sum(each.count for name, each in after.items() if name not in come_and_go)
-    paired = {name: each for name, each in after.items() if name in before}
-    is_paired = paired and sum(each.count for each in paired.values()) >= LEAST_PAIRED_SHARE * count
-    if is_paired and (change := _weighed(before, paired)):
-        return change
-    if left_out:
-        return None
+    pairs = [(before[name], each) for name, each in after.items() if name in before]
+    if sum(now.count for _, now in pairs) >= LEAST_PAIRED_SHARE * count and (found := _of(pairs)):
+        return found
     pinned, current = (
-        _logs(of_window(metric, side.metrics.get(metric.name, ABSENT), side.sketches))
+        of_window(metric, side.metrics.get(metric.name, ABSENT), side.sketches)
         for side in (baseline, figures)
     )
-    change = _weighed({"": pinned}, {"": current}) if pinned and current else None
+    change = None if left_out else _of([(pinned, current)])
     return change and replace(change, by="total")
 
 
-def _weighed(before: Mapping[str, _Logs], after: Mapping[str, _Logs]) -> Change | None:
-    """The mean change of the operations, in the window's proportions."""
+def _of(pairs: Sequence[tuple[Evidence, Evidence]]) -> Change | None:
+    """The mean change of logarithms, unless long tails make a trimmed mean much the surer."""
+    plain = _weighed([(_logs(before), _logs(after)) for before, after in pairs], by_noise=False)
+    if plain is None or plain.of_pin + plain.of_window < _PRECISE_ENOUGH**2:
+        return plain
+    robust = _weighed([_trimmed(*pair) for pair in pairs], by_noise=True)
+    is_surer = robust and robust.of_pin + robust.of_window < (plain.of_pin + plain.of_window) / 2
+    return robust if is_surer else plain
 
-    def squares(name: str) -> tuple[float, float]:
-        sides = before[name], after[name]
-        return sum(s.variance * (s.count - 1) for s in sides), sum(s.count - 1 for s in sides)
 
-    own = {name: squares(name) for name in after}
-    freedom = sum(count for _, count in own.values())
-    if freedom < 1:
+def _weighed(
+    pairs: Sequence[tuple[_Logs | None, _Logs | None]], *, by_noise: bool
+) -> Change | None:
+    """Operations count in the window's proportions. With `by_noise`, erratic ones count less."""
+    known = [(before, after) for before, after in pairs if before and after]
+    squares = [sum(side.variance * (side.count - 1) for side in pair) for pair in known]
+    freedoms = [sum(side.count - 1 for side in pair) for pair in known]
+    if sum(freedoms) < 1:
         return None
-    usual = sum(total for total, _ in own.values()) / freedom
-    count = sum(each.count for each in after.values())
-    size = of_pin = of_window = 0.0
-    for name, now in after.items():
-        share, (total, samples) = now.count / count, own[name]
-        variance = (total + _PRIOR_SAMPLES * usual) / (samples + _PRIOR_SAMPLES)
-        size += share * (now.mean - before[name].mean)
-        of_pin += share**2 * variance / before[name].count
+    usual = sum(squares) / sum(freedoms)
+    size = of_pin = of_window = total = 0.0
+    for (before, after), own, freedom in zip(known, squares, freedoms, strict=True):
+        variance = (own + _PRIOR_SAMPLES * usual) / (freedom + _PRIOR_SAMPLES)
+        weight = after.count / (variance + _ORDINARY_VARIANCE if by_noise else 1)
+        total += weight
+        size += weight * (after.mean - before.mean)
+        of_pin += weight**2 * variance / before.count
         # A window that has become more varied says less, however steady the pin was.
-        of_window += share**2 * max(variance, now.variance) / now.count
-    return Change(size, of_pin, of_window, freedom, "operation")
+        of_window += weight**2 * max(variance, after.variance) / after.count
+    return Change(size / total, of_pin / total**2, of_window / total**2, sum(freedoms), "operation")
+
+
+def _trimmed(before: Evidence, after: Evidence) -> tuple[_Logs | None, _Logs | None]:
+    """Both sides without their highest and lowest fifth, if both have the samples for that."""
+    if not all(side.values and side.count >= _FEWEST_TO_TRIM for side in (before, after)):
+        return _logs(before), _logs(after)
+
+    def trimmed(side: Evidence) -> _Logs:
+        logs = np.interp(_MIDDLE, side.shares, np.log(np.maximum(side.values, SHORTEST_MS)))
+        winsorised = logs[np.clip(np.arange(-20, 80), 0, 59)]
+        return _Logs(float(logs.mean()), float(winsorised.var()) / 0.6**2, side.count)
+
+    return trimmed(before), trimmed(after)
 
 
 def _logs(evidence: Evidence) -> _Logs | None:
