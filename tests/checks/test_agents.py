@@ -1,5 +1,7 @@
 """Verdicts on model calls: first token, tokens and cost."""
 
+import re
+
 import msgspec
 import pytest
 
@@ -188,7 +190,7 @@ def test_show_gives_each_models_usage_and_rates(shop, calls):
     ("later", "said"),
     [
         ({"count": 0}, "no spans"),
-        ({"count": 3}, "needs 47 more"),
+        ({"count": 3}, "needs 17 more"),
         ({"model": "m" * 200}, "(exit 2)"),
         ({"failed": True}, "error_rate +100 points"),
         ({"tokens": (9000, 900), "ms": 900, "attributes": {FIRST_TOKEN: 0.8}}, "_usd +800.0%"),
@@ -199,7 +201,7 @@ def test_the_closing_line_stays_short(shop, calls, later, said):
     shop.pin()
     calls(**{"attributes": STREAMED} | later)
     closing = text(print_check, shop.check()).splitlines()[-1]
-    assert len(closing.partition(" Fix it")[0]) <= 200
+    assert len(re.split(" Fix it| Send it| Check again", closing)[0]) <= 200
     assert said in closing
 
 

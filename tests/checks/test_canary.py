@@ -175,7 +175,8 @@ def test_a_change_that_could_be_noise_waits_for_both_sides(against, ingest, cloc
     result = against()
 
     assert (result.exit_code, result.more_data_could_help) == (2, True)
-    assert result.findings[0].reason.startswith("+25.0% could be noise; the control is too thin")
+    assert result.findings[0].reason == "the evidence cannot rule out 40% worse"
+    assert result.next_flags[0] == "--wait"
     assert not re.search(r"(?i)\bpin|no number", result.summary + result.findings[0].reason)
 
 

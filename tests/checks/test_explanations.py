@@ -40,8 +40,8 @@ def test_five_requests_say_nothing_of_an_error_rate(shop, failed):
     shop.send(failed, failed=True)
     result = shop.check()
     assert result.exit_code == 2
-    assert finding(result, "error_rate").samples_needed == 195
-    assert "needs 195 more" in result.summary
+    assert finding(result, "error_rate").samples_needed == 15
+    assert "needs 15 more" in result.summary
 
 
 @pytest.mark.parametrize(("ms", "hinted"), [(0.4, True), (400_000, True), (4, False)])

@@ -126,19 +126,19 @@ def test_no_data_thin_data_and_no_project_each_have_their_own_reason(shop):
     assert set(statuses(empty).values()) == {"unmeasured"}
     assert "no spans" in empty.summary
     assert set(statuses(thin).values()) == {"insufficient"}
-    assert "has 3 samples and needs 197 more" in thin.summary
+    assert "has 3 samples and needs 17 more" in thin.summary
     assert "'shpo'" in unknown.summary
     assert "'shop'" in unknown.summary
 
 
-def test_min_samples_replaces_both_sample_rules(pinned_shop):
+def test_a_window_needs_min_samples_however_long_the_pin_was(pinned_shop):
     pinned_shop.send(5)
     assert pinned_shop.check(min_samples=5).verdict == "pass"
-    pinned_shop.send(44)
+    pinned_shop.send(14)
     assert pinned_shop.check().verdict == "inconclusive"
     pinned_shop.send(1)
     assert pinned_shop.check().verdict == "pass"
-    assert pinned_shop.check(min_samples=51).verdict == "inconclusive"
+    assert pinned_shop.check(min_samples=21).verdict == "inconclusive"
 
 
 def test_a_metric_without_samples_is_named_while_the_others_have_plenty(pinned_shop):

@@ -59,9 +59,9 @@ def test_it_ends_as_soon_as_there_are_enough_samples(waiter, ms, verdict):
     waiter.arriving(10, ms)
     result = waiter.wait()
 
-    assert (result.verdict, result.findings[0].current_samples) == (verdict, 50)
-    assert waiter.elapsed == 10
-    assert waiter.lines[2].startswith("Waiting, 296s left: latency_p50_ms has 20 of about 50 ")
+    assert (result.verdict, result.findings[0].current_samples) == (verdict, 20)
+    assert waiter.elapsed == 4
+    assert waiter.lines[1].startswith("Waiting, 298s left: latency_p50_ms has 10 of about 20 ")
 
 
 def test_a_decided_check_does_not_wait(waiter):

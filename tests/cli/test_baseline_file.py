@@ -41,7 +41,7 @@ def test_a_changed_figure_is_one_changed_line():
     moved = replace(BASELINE, metrics={"latency_p50_ms": Figure(value=500.0, samples=90)})
     before, after = CLEAN.splitlines(), baseline_bytes(moved).splitlines()
 
-    assert len(before) < 40
+    assert len(before) < 45
     assert sum(old != new for old, new in zip(before, after, strict=True)) == 1
 
 

@@ -58,27 +58,57 @@ tolerances = st.sampled_from(
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)
 @given(windows, windows, tolerances, st.sampled_from([1, 10, 1000]))
 @example((0, 50, 1, 1, 0, False), (0, 50, 1.12, 1, 0, False), (), 1)
-def test_no_input_passes_that_the_plain_rule_fails(before, after, flags, looks):
+def test_a_breach_passes_only_as_noise_within_a_default_tolerance(before, after, flags, looks):
     baseline, figures = baseline_of(traffic(*before)), figures_of(traffic(*after))
     gate = compare(baseline, figures, policy(*flags, looks=looks))
     plain = compare(baseline, figures, policy(*flags, confidence=False))
 
-    assert gate.verdict != "pass" or plain.verdict == "pass"
+    has_noise = any(each.status == "noise" for each in gate.findings)
+    assert gate.verdict != "pass" or plain.verdict == "pass" or has_noise
     for finding, plainly in zip(gate.findings, plain.findings, strict=True):
         if finding.status == "ok":
             limit, moved = finding.tolerance, finding.current - finding.baseline
             allowed = max((limit.relative or 0) * finding.baseline, limit.absolute or 0)
             assert (moved if limit.direction == "worse" else abs(moved)) <= allowed * (1 + 1e-9)
             assert plainly.status == "ok"
+        if finding.status == "noise":
+            assert not any(f.startswith(finding.metric) and "=on" not in f for f in flags)
+    if gate.verdict == "pass" and (typical := gate.findings[0].typical):
+        assert typical.delta < 0.4
 
 
-def test_a_breach_that_could_be_noise_is_inconclusive_unless_confidence_is_off():
-    before, after = latencies(50), latencies(50, 130)
-    result, finding = judged(before, after)
-    assert (result.verdict, finding.status) == ("inconclusive", "insufficient")
+@pytest.mark.parametrize(
+    ("flags", "options", "status", "verdict"),
+    [
+        ((), {}, "noise", "pass"),
+        (("latency_p50_ms=15%",), {}, "insufficient", "inconclusive"),
+        (("latency_p50_ms=worse",), {}, "noise", "pass"),
+        ((), {"confidence": False}, "drift", "drift"),
+    ],
+)
+def test_a_breach_within_noise_blocks_only_a_users_own_limit(flags, options, status, verdict):
+    result, finding = judged(latencies(200), latencies(200, 117), *flags, **options)
+    assert (finding.status, result.verdict) == (status, verdict)
     assert finding.interval[0] < 0 < finding.delta < finding.interval[1]
-    assert "latency_p50_ms, latency_p95_ms (+30.0% could be noise)" in result.summary
-    assert judged(before, after, confidence=False)[0].verdict == "drift"
+    if status != "drift":
+        assert finding.reason == "+17.0% could be noise"
+        assert 17 < finding.detectable < 40
+
+
+@pytest.mark.parametrize(
+    ("flags", "verdict"), [((), "inconclusive"), (("latency_p50_ms=40%",), "pass")]
+)
+def test_a_pass_must_rule_out_two_fifths_worse_or_twice_the_tolerance(flags, verdict):
+    result, finding = judged(latencies(25), latencies(25), *flags)
+    assert (finding.delta, result.verdict) == (0, verdict)
+    assert ("cannot rule out 40% worse" in result.summary) == (verdict != "pass")
+
+
+def test_the_typical_change_sees_what_no_percentile_can():
+    result, finding = judged(latencies(200), latencies(200, 128))
+    assert finding.interval[0] < 0 < finding.typical.interval[0]
+    assert (finding.status, finding.typical.drifted, finding.improved) == ("drift", True, False)
+    assert "latency_p50_ms typically +28.0%" in result.summary
 
 
 def test_confidence_is_set_for_all_projects_or_for_one():
@@ -91,7 +121,6 @@ def test_the_samples_that_are_asked_for_decide_and_half_of_them_do_not():
     result, finding = judged(before, latencies(40, 125))
     more = finding.samples_needed
     assert result.more_data_could_help
-    assert f"about {more:,} more samples in the window would decide" in finding.reason
     assert judged(before, latencies(40 + round(1.2 * more), 125))[1].status == "drift"
     assert judged(before, latencies(40 + more // 2, 125))[1].status == "insufficient"
 
@@ -99,9 +128,8 @@ def test_the_samples_that_are_asked_for_decide_and_half_of_them_do_not():
 def test_a_baseline_too_thin_for_any_window_says_so():
     result, finding = judged(latencies(25), latencies(5000, 140), "latency_p95_ms=off")
     assert (finding.status, finding.samples_needed) == ("insufficient", None)
-    assert "the baseline is too thin" in finding.reason
+    assert "cannot rule out 40% worse" in finding.reason
     assert not result.more_data_could_help
-    assert "(pin about 75 samples)" in result.summary
     assert judged(latencies(250), latencies(5000, 140))[1].status == "drift"
 
 
@@ -114,7 +142,7 @@ def test_the_detectable_change_is_where_drift_begins(metric):
         judged(before, latencies(200, 100 * (1 + least * share)), metric=metric)[1].status
         for share in (0.9, 1.1)
     ]
-    assert statuses == ["insufficient", "drift"]
+    assert [status == "drift" for status in statuses] == [False, True]
 
 
 def test_the_detectable_rise_of_a_rate_is_where_drift_begins():
@@ -125,7 +153,7 @@ def test_the_detectable_rise_of_a_rate_is_where_drift_begins():
 
 
 def test_more_looks_ask_for_more_evidence():
-    sides = latencies(200), latencies(200, 142)
+    sides = latencies(200), latencies(200, 128)
     assert [judged(*sides, looks=n)[1].status for n in (1, 10)] == ["drift", "insufficient"]
 
 

@@ -93,9 +93,3 @@ def test_a_bad_flag_is_named(flags, message):
 def test_a_mistake_in_the_config_is_named(text, named):
     with pytest.raises(ValidationError, match=named):
         config(text)
-
-
-@pytest.mark.parametrize(("pinned", "needed"), [(20, 20), (101, 51), (400, 200), (10**6, 200)])
-def test_a_window_needs_half_the_pinned_samples_up_to_200(pinned, needed):
-    assert resolve_policy(PolicyConfig(), "shop").samples_needed(pinned) == needed
-    assert resolve_policy(PolicyConfig(), "shop", [], 5).samples_needed(pinned) == 5

@@ -112,7 +112,7 @@ class TestAMetricWhereLowerIsWorse:
 def test_the_window_grows_from_the_rollouts_start_whatever_period_was_pinned(
     roll_out, release, clock
 ):
-    rollout = roll_out()
+    rollout = roll_out(min_samples="200")
     for _ in range(9):
         release("1")
         release("2", count=20)

@@ -26,10 +26,14 @@ class Days:
                 self.upkeep.run()
 
     def requests(self, start, minutes, version="1", ms=100, rate=12, skew=0, **more):
-        """`rate` is requests a minute, and `skew` is how far the sender's clock is ahead."""
+        """`rate` is requests a minute, and `skew` is how far the sender's clock is ahead.
+
+        `ms` may be a function of the time.
+        """
         count = self.random.poisson(rate * minutes)
         ends = start + skew + (self.random.random(count) * minutes * MINUTE).astype(np.int64)
-        durations = ms * self.random.lognormal(0, 0.2, count)
+        level = ms(start) if callable(ms) else ms
+        durations = level * self.random.lognormal(0, more.pop("sigma", 0.2), count)
         names = itertools.cycle(more.pop("names", ["GET /items"]))
         failed = more.pop("failed", False)
         spans = [

@@ -31,8 +31,9 @@ _ROLLOUT_MEMORY = 6 * HOUR
 _RECENT_SPANS = 200
 _DOUBTFUL_STRAYS = 5
 
-Asker = Literal["check", "watcher", "rollout"]
-"""A check asks about what was shipped last, and a watcher about what is running now."""
+Asker = Literal["check", "watcher", "rollout", "run"]
+"""A check asks about what was shipped last, and a watcher about what is running now. A rollout
+asks about its candidate, and `driftgate run` about every span of its command."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +100,8 @@ def choose(activity: Activity, question: Question) -> Choice | Refusal:
         return choice
 
     is_cut_off = activity.store_trouble and not selection.until
-    choice = replace(choice, recent=None if has_time_flag(selection) else _recent(activity, choice))
+    is_open = not has_time_flag(selection) and question.asker != "run"
+    choice = replace(choice, recent=_recent(activity, choice) if is_open else None)
     doubts = _doubts_about(activity, question, release, releases) if release else []
     doubts = (
         [because("store_trouble")] * is_cut_off + doubts + _rejected(activity, question, choice)
@@ -112,7 +114,7 @@ def choose(activity: Activity, question: Question) -> Choice | Refusal:
         notes=[*(because("some", loss=e) for e in activity.losses(choice.window)), *choice.notes],
         age=now - last if now - last > LONGEST_SILENCE else None,
         is_whole=len(choice.versions) == 1 and ever.first >= choice.window.start,
-        is_live=not has_time_flag(selection) and not named_version(selection),
+        is_live=is_open and not named_version(selection),
     )
 
 

@@ -46,7 +46,7 @@ _MOST_BLOCKS = 64
 
 
 def run_check(
-    context: Context, selection: Selection, options: CheckOptions, asker: Asker = "check"
+    context: Context, selection: Selection, options: CheckOptions, asker: Asker
 ) -> CheckResult:
     now = context.admit(selection)
     validate_check(selection, options)

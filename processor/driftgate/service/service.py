@@ -68,7 +68,7 @@ class Service:
         self.url, self.now = self._context.url, clock.now
 
     def check(self, selection: Selection, options: CheckOptions) -> CheckResult:
-        return run_check(self._context, selection, options)
+        return run_check(self._context, selection, options, "run" if options.runs else "check")
 
     def watch(self, selection: Selection, options: CheckOptions) -> CheckResult:
         """A check of what is running now, even if that is the pinned version."""
