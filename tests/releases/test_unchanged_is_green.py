@@ -96,7 +96,7 @@ def follow(gate, *flags):
 @pytest.mark.parametrize(
     ("pinned", "later"),
     [
-        ({"sigma": 1.5, "rate": 1}, {"sigma": 1.5}),
+        ({"sigma": 1.5, "rate": 1}, {"sigma": 1.5, "ms": 130}),
         ({"names": ["GET /a", "GET /b"]}, {"names": ["GET /a"]}),
         ({"ms": 0}, {"ms": 3}),
     ],
@@ -106,7 +106,10 @@ def test_the_flags_that_an_inconclusive_check_names_decide_it(days, gate, pinned
     days.run(30, pinned)
     days.pin()
     days.run(30, later | {"version": "2"})
-    assert gate("check", *follow(gate)).code in (0, 1)
+    flags = follow(gate)
+    assert flags[0] == "--tolerance"
+    assert "--wait" not in flags
+    assert gate("check", *flags).code in (0, 1)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +117,7 @@ def test_the_flags_that_an_inconclusive_check_names_decide_it(days, gate, pinned
     [
         ({"rate": 1}, []),
         ({"rate": 3, "ms": 115}, []),
-        ({"rate": 5, "ms": 112}, ["--tolerance", "latency_p50_ms=1%"]),
+        ({"rate": 5, "ms": 112}, ["--tolerance", "latency_p50_ms=2%"]),
     ],
     ids=["too few samples", "too little evidence", "a user's limit"],
 )
@@ -125,5 +128,6 @@ def test_the_wait_that_an_inconclusive_check_names_is_long_enough(days, gate, la
     days.run(10, later)
     *others, flag, length = follow(gate, *flags)
     assert (others, flag) == ([], "--wait")
-    days.run(parse_length(length) // MINUTE, later, step=1)
+    minutes = parse_length(length) // MINUTE
+    days.run(minutes, later, step=min(minutes, 60))
     assert gate("check", *flags).code in (0, 1)

@@ -19,7 +19,7 @@ from driftgate.kernels.compiling import Array
 from driftgate.series.reading import Block
 from driftgate.series.tallies import NOTHING
 
-LEAST_RUN_WANDER = 0.04
+LEAST_RUN_WANDER = 0.05
 """Of a timing. Two or three runs often agree by chance, and the next one is on another machine."""
 
 _STRETCHES = {HOUR: (1, 6, 24), 10 * MINUTE: (1,), MINUTE: (1,)}

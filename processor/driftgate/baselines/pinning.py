@@ -1,9 +1,11 @@
 """A window's figures become a baseline, and one baseline replaces another."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+
+import numpy as np
 
 from driftgate.cases.comparing import describe_change, passing
 from driftgate.documents.baseline import Baseline
@@ -13,9 +15,12 @@ from driftgate.documents.source import describe_source, normalise_source
 from driftgate.documents.wording import by_reason, counted, listed, movement
 from driftgate.errors import NotPinnedError
 from driftgate.gate.gating import baseline_of, mark_gated
-from driftgate.gate.metrics import unit_of
+from driftgate.gate.metrics import USAGE_RATIOS, unit_of
 from driftgate.gate.policy import Policy
+from driftgate.kernels.compiling import Array
 from driftgate.measure.names import templated
+
+_FEWEST_REQUESTS = 15
 
 
 def pin(
@@ -30,6 +35,33 @@ def pin(
             "Send more traffic, or widen the window."
         )
     return replace(baseline_of(marked, at), cases=dict(cases or {}))
+
+
+def with_request_usage(
+    baseline: Baseline, operations: Sequence[str], usage: Mapping[str, Array]
+) -> Baseline:
+    """Adds what sampled requests spent: each operation's mean, and how far they vary from it."""
+    names, of_request, sizes = np.unique(operations, return_inverse=True, return_counts=True)
+    freedom = len(operations) - len(names)
+    if freedom < _FEWEST_REQUESTS:
+        return baseline
+    means = {key: np.bincount(of_request, values) / sizes for key, values in usage.items()}
+    metrics = dict(baseline.metrics)
+    for name, (above, below) in USAGE_RATIOS.items():
+        if name in metrics and (total := usage[above].mean()):
+            rest = usage[above] - means[above][of_request]
+            if below:
+                rest -= (usage[below] - means[below][of_request]) * total / usage[below].mean()
+            share = np.sqrt(rest @ rest / freedom) / total
+            metrics[name] = replace(metrics[name], request_deviation=float(f"{share:.3g}"))
+    number = {name: at for at, name in enumerate(names.tolist())}
+    rows = [
+        replace(row, per_request={k: float(f"{v[number[row.name]]:.4g}") for k, v in means.items()})
+        if row.dimension == "operation" and row.name in number
+        else row
+        for row in baseline.breakdown
+    ]
+    return replace(baseline, metrics=metrics, breakdown=rows)
 
 
 def gated_names(baseline: Baseline) -> list[str]:

@@ -10,8 +10,8 @@ from driftgate.clock import DAY, HOUR
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figure, Row
 from driftgate.gate.evidence import of_row
-from driftgate.gate.metrics import Metric, Quantile, Rate, metric_of
-from driftgate.gate.mix import LEAST_PAIRED_SHARE, operations
+from driftgate.gate.metrics import PER_REQUEST, Metric, Quantile, Rate, metric_of
+from driftgate.gate.mix import LEAST_PAIRED_SHARE, operations, usage_factor
 from driftgate.gate.noise import scheduled_operations
 from driftgate.kernels.compiling import Array
 from driftgate.series.figures import block_metrics
@@ -96,6 +96,18 @@ class BlockSeries:
         rows = operations(metric, self._baseline.breakdown) if metric.by_operation else {}
         parts = [of_row(metric, row.metrics[metric.name], row) for row in rows.values()]
         statistic, whole = metric.statistic, self._baseline.metrics[metric.name].value or 0
+        if self._baseline.metrics[metric.name].request_deviation is not None:
+            return lambda tallies, level: (
+                whole
+                * usage_factor(
+                    metric,
+                    self._baseline.breakdown,
+                    {
+                        name: each.count
+                        for name, each in _by_operation(tallies, PER_REQUEST).items()
+                    },
+                )
+            )
         if len(rows) < 2 or (isinstance(statistic, Quantile) and not all(p.values for p in parts)):
             return lambda tallies, level: whole * level
         follows = np.array([name not in self._scheduled for name in rows])
@@ -154,6 +166,9 @@ def _point(
         return value - expected, _rate_variance(pinned, count)
     if not isinstance(metric.statistic, Quantile):
         error = (pinned.deviation or 0) / math.sqrt(count)
+        if pinned.request_deviation is not None:
+            requests = tallies.overall.get(PER_REQUEST.measure, NOTHING).count
+            error = expected * pinned.request_deviation / math.sqrt(max(requests, 1))
         low, high = expected - error, expected + error
     else:
         rank, digest = metric.statistic.rank, tallies.overall[metric.measure].digest

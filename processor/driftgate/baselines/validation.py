@@ -61,6 +61,8 @@ def _faults(baseline: Baseline) -> Iterator[str]:
         for measure, ladder in row.ladders.items():
             if not _are_amounts(ladder) or ladder != sorted(ladder):
                 yield f"breakdown[{index}].ladders[{measure!r}] must be amounts in rising order"
+        if not _are_amounts(list(row.per_request.values())):
+            yield f"breakdown[{index}].per_request must be finite and not negative"
         if row.usage and not _are_amounts(_dollars(row.usage)):
             yield f"the cost and rates of breakdown[{index}] must be finite and not negative"
     for key, by_length in baseline.history.wander.items():
@@ -127,7 +129,9 @@ def _figure_faults(path: str, figures: dict[str, Figure]) -> Iterator[str]:
         if figure.effective is not None and not 1 <= figure.effective <= figure.samples:
             yield f"the effective samples of {where} must be from 1 to its samples"
         spreads = figure.deviation, figure.detectable, figure.log_deviation, figure.wander
-        if not all(_is_amount(each or 0) for each in (*spreads, figure.typical)):
+        if not all(
+            _is_amount(each or 0) for each in (*spreads, figure.typical, figure.request_deviation)
+        ):
             yield f"the deviation and detectable change of {where} must be finite and not negative"
         if figure.definition and name in METRICS:
             yield f"{where} is built in, so it cannot have a definition"

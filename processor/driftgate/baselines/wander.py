@@ -1,6 +1,6 @@
 """Measures how far one series moves by itself: its daily cycle, and its wander beyond sampling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -86,6 +86,8 @@ def wander(series: Series, blocks: int) -> float | None:
     """The deviation between stretches of that many blocks, beyond sampling. None if too few."""
     if not len(series.values):
         return None
+    # Before blocks are averaged, or one bad hour would move a whole day.
+    series = replace(series, values=_clipped(_centred(series, _weights(series)), series))
     first = np.full(series.groups.max() + 1, series.slots.max())
     np.minimum.at(first, series.groups, series.slots)
     numbers = (series.slots - first[series.groups]) // blocks
@@ -125,12 +127,17 @@ def _weights(series: Series) -> Array:
 
 
 def _centred(series: Series, weights: Array) -> Array:
+    """Each value less its group's level: a mean in which outliers count for little."""
+
     def means(values: Array) -> Array:
         total = np.maximum(np.bincount(series.groups, weights), 1e-300)
         return np.asarray((np.bincount(series.groups, weights * values) / total)[series.groups])
 
-    rough = series.values - means(series.values)
-    rough -= np.median(rough)
+    order = np.lexsort((series.values, series.groups))
+    sizes = np.bincount(series.groups)
+    starts = np.cumsum(sizes)[series.groups] - sizes[series.groups]
+    middles = (order[starts + (sizes[series.groups] - each) // 2] for each in (0, 1))
+    rough = series.values - sum(series.values[each] for each in middles) / 2
     return np.asarray(rough - means(_clipped(rough, series)))
 
 

@@ -107,6 +107,8 @@ class Figure:
     """Of the first percentile of a timing: the geometric mean of its samples."""
     log_deviation: float | None = None
     """With `typical`: the standard deviation of the samples' logarithms."""
+    request_deviation: float | None = None
+    """Of pinned cost or tokens: how much one request varies within its operation, as a share."""
     wander: float | None = None
     """Of a pinned row: how far it moved by itself. See `History.wander`."""
     detectable: float | None = None
@@ -159,6 +161,8 @@ class Row:
     count: Count
     usage: Usage | None = None
     metrics: dict[str, Figure]
+    per_request: dict[str, float] = field(default_factory=dict)
+    """Of a pinned operation: the mean calls, cost and tokens of its sampled requests."""
     ladders: dict[str, list[float]] = field(default_factory=dict)
     """By measure: a few dozen samples in order, at ranks that follow from their count."""
 

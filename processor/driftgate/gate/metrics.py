@@ -129,6 +129,14 @@ METRICS = {
 
 _FIRST_OF = {metric.quantity: metric for metric in reversed(METRICS.values())}
 
+USAGE_RATIOS = {
+    "cost_per_request_usd": ("cost_usd", None),
+    "cost_per_call_usd": ("cost_usd", "calls"),
+    "input_tokens_per_call": ("input_tokens", "calls"),
+    "output_tokens_per_call": ("output_tokens", "calls"),
+}
+"""What each of these divides by what, in the keys of `Row.per_request`. None is the request."""
+
 SHORTEST_MS = 0.001
 """A shorter time counts as this on a log scale."""
 

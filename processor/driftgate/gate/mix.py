@@ -10,7 +10,7 @@ from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figure, Figures, Row
 from driftgate.documents.reasons import Reason, because
 from driftgate.gate.evidence import Evidence, of_row, of_window
-from driftgate.gate.metrics import Metric, Quantile
+from driftgate.gate.metrics import PER_REQUEST, USAGE_RATIOS, Metric, Quantile
 from driftgate.gate.noise import scheduled_operations
 
 _FEWEST_PINNED = 5
@@ -47,7 +47,11 @@ def at_one_mix(
         of_window(metric, baseline.metrics.get(metric.name, ABSENT), baseline.sketches),
         of_window(metric, figures.metrics.get(metric.name, ABSENT), figures.sketches),
     )
-    if not metric.by_operation or None in (raw.pinned.figure.value, raw.current.figure.value):
+    if None in (raw.pinned.figure.value, raw.current.figure.value):
+        return raw
+    if raw.pinned.figure.request_deviation is not None:
+        return _usage_at_one_mix(metric, raw, baseline, figures)
+    if not metric.by_operation:
         return raw
     before, after = operations(metric, baseline.breakdown), operations(metric, figures.breakdown)
     # An operation that comes and goes, and missed the pin, has nothing to be compared with.
@@ -89,6 +93,54 @@ def at_one_mix(
         is_one_level = not (baseline.history.cycle and scheduled_operations(baseline.history))
         return raw if is_whole and is_one_level else Sides(as_pinned, found)
     return Sides(expected, found, _mix_note(pinned, current))
+
+
+def usage_factor(metric: Metric, pinned: Sequence[Row], counts: Weights) -> float:
+    """What the pinned cost or tokens would be multiplied by, in these proportions of operations."""
+    above, below = USAGE_RATIOS.get(metric.name, ("", None))
+    known = {row.name: row for row in pinned if row.per_request}
+
+    def mean(key: str | None, weights: Weights) -> float:
+        """Any other operation is taken to be an average one."""
+        if key is None:
+            return 1
+        own = {name: row.per_request.get(key, 0) for name, row in known.items()}
+        usual = fmean(own.values(), [max(row.count, 1) for row in known.values()])
+        return fmean([own.get(name, usual) for name in weights], list(weights.values()))
+
+    if len(known) < 2 or not sum(counts.values()):
+        return 1
+    as_pinned = {name: max(row.count, 1) for name, row in known.items()}
+    means = [mean(key, weights) for key in (above, below) for weights in (counts, as_pinned)]
+    return means[0] / means[1] * means[3] / means[2] if all(means) else 1
+
+
+def _usage_at_one_mix(metric: Metric, raw: Sides, baseline: Baseline, figures: Figures) -> Sides:
+    """Cost and tokens, where the pin knows what each operation's requests spend."""
+    pinned, current = (
+        {row.name: float(row.count) for row in side.breakdown if row.dimension == "operation"}
+        for side in (baseline, figures)
+    )
+    before, after = raw.pinned.figure, raw.current.figure
+    if not (pinned and current and before.value and after.value):
+        return raw
+    factor = usage_factor(metric, baseline.breakdown, current)
+    factor = factor if abs(factor - 1) > _LEAST_EFFECT else 1
+    # Requests vary as they did in the pin, or more if their calls now do.
+    spreads = [(each.deviation or 0) / (each.value or 1) for each in (before, after)]
+    widened = max(1, spreads[1] / spreads[0]) if spreads[0] else 1
+    share = before.request_deviation or 0
+
+    def evidence(side: Baseline | Figures, figure: Figure, value: float, share: float) -> Evidence:
+        requests = of_row(PER_REQUEST, side.metrics.get(PER_REQUEST.name, ABSENT), None).count
+        figure = replace(figure, value=float(f"{value:.6g}"), deviation=share * value)
+        return Evidence(figure, requests)
+
+    return Sides(
+        evidence(baseline, before, before.value * factor, share),
+        evidence(figures, after, after.value, share * widened),
+        _mix_note(pinned, current) if factor != 1 else None,
+    )
 
 
 def _counts(metric: Metric, rows: Mapping[str, Row], left_out: Collection[str]) -> dict[str, float]:

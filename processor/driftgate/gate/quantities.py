@@ -7,7 +7,6 @@ from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import Figures, Totals
 from driftgate.documents.reasons import because
 from driftgate.documents.result import PASSING, Typical
-from driftgate.gate.evidence import of_window
 from driftgate.gate.findings import Judged, samples_until
 from driftgate.gate.intervals import (
     METRICS_RISK,
@@ -15,7 +14,7 @@ from driftgate.gate.intervals import (
     risk_of_each,
     smallest_detectable,
 )
-from driftgate.gate.mix import Sides
+from driftgate.gate.mix import Sides, at_one_mix
 from driftgate.gate.noise import Noise
 from driftgate.gate.policy import Policy, Rule
 from driftgate.gate.typical import Change, typical_change
@@ -131,7 +130,7 @@ def with_detectable(baseline: Baseline, policy: Policy) -> Baseline:
     risk, metrics, seen = risk_of_each(METRICS_RISK, len(gated), 1), dict(baseline.metrics), set()
     for name, figure in gated.items():
         metric = policy.rules[name].metric
-        pinned = of_window(metric, figure, baseline.sketches)
+        pinned = at_one_mix(metric, baseline, window, ()).pinned
         pinned = replace(pinned, wander=noise.with_wander(metric, pinned).wander)
         rises = [smallest_detectable(metric, pinned, max(1, pinned.count * share), risk)]
         if metric.quantity not in seen:

@@ -16,12 +16,13 @@ from driftgate.gate.typical import FEWEST_CASES, case_logs
 
 _LATENCY, _COST = "latency", "cost_per_request_usd"
 _FAR = log(1.8)
-_SUSPECT, _SURE, _VERY_SURE = 2.3, 3.5, 5
+_SUSPECT, _SURE = 2.3, 3.5
 """In standard deviations of the case's own noise."""
 _LEAST_NOISE = 0.05
 _HEAVY_TAILS = 4.5
 """The kurtosis above which pinned tries show that single cases do leap by chance."""
-_BEYOND_LEAPS = 1.5
+_BEYOND_LEAPS, _FAR_BEYOND_LEAPS = 1.5, 3
+"""In multiples of the largest leap that any case has made by chance."""
 _LEAST_MS = 20
 _TRIES_THAT_PROVE = 3
 
@@ -38,7 +39,7 @@ class _Rise:
     score: float
     is_no_leap: bool
     """Whether the pinned tries never leapt nearly so far."""
-    beats_every_leap: bool
+    dwarfs_every_leap: bool
 
 
 def judge_slow_cases(
@@ -86,7 +87,7 @@ def _is_sure(time: _Rise | None, cost: _Rise | None) -> bool:
         return time.least >= _FAR
     if cost is None:
         return time.is_no_leap
-    return time.score >= _VERY_SURE and time.beats_every_leap and time.is_no_leap
+    return time.dwarfs_every_leap
 
 
 def _rises(pinned: CaseFigures, current: CaseFigures, quantity: str) -> dict[str, _Rise]:
@@ -114,7 +115,10 @@ def _rises(pinned: CaseFigures, current: CaseFigures, quantity: str) -> dict[str
         own = float(np.mean(residuals[name] ** 2)) if name in residuals else 0
         # Two or three tries say little of a case's own noise, so they only count beside the rest.
         variance = max(usual, (usual + own) / 2) * (1 / tries[0] + 1 / tries[1])
-        beats = change - shift > _BEYOND_LEAPS * widest
+        dwarfs = change - shift > _FAR_BEYOND_LEAPS * widest and (
+            bool(residuals) or widest < _FAR / 2
+        )
+        beats = dwarfs or (bool(residuals) and change - shift > _BEYOND_LEAPS * widest)
         rises[name] = _Rise(
             before=float(f"{exp(fmean(before[name])):.4g}"),
             after=float(f"{exp(fmean(after[name])):.4g}"),
@@ -123,6 +127,6 @@ def _rises(pinned: CaseFigures, current: CaseFigures, quantity: str) -> dict[str
             least=min(after[name]) - fmean(before[name]) - shift,
             score=(change - shift) / sqrt(variance),
             is_no_leap=bool(is_light) or beats,
-            beats_every_leap=beats,
+            dwarfs_every_leap=dwarfs,
         )
     return rises

@@ -40,7 +40,7 @@ from driftgate.report.steps import next_step
 from driftgate.series.buckets import WIDTHS
 from driftgate.series.figures import block_metrics
 from driftgate.series.reading import Reader
-from driftgate.service.context import Context
+from driftgate.service.context import Context, with_case_figures
 
 _MOST_BLOCKS = 64
 
@@ -84,7 +84,9 @@ def check_metrics(
         return nothing_compared(say(choice.reason), source)
 
     windows = [choice.window, *filter(None, [choice.recent])]
-    sides = [_read(reader, source, window, choice, baseline, question) for window in windows]
+    sides = [
+        _read(context, reader, source, window, choice, baseline, question) for window in windows
+    ]
     if sides[0] is None:
         versions = [question.control, *choice.versions]
         return nothing_compared(say(because("never_together", versions=versions)), source)
@@ -157,6 +159,7 @@ def _with_control(context: Context, question: Question, options: CheckOptions) -
 
 
 def _read(
+    context: Context,
     reader: Reader,
     source: Source,
     window: TimeRange,
@@ -166,14 +169,21 @@ def _read(
 ) -> tuple[Baseline | Figures, Figures] | None:
     """The two sides to compare. None if a control and its candidate share no time."""
     if baseline:
-        return with_todays_names(baseline), reader.figures(source, window, choice.versions)
+        figures = reader.figures(source, window, choice.versions)
+        if baseline.case_figures:
+            figures = with_case_figures(context, reader, figures)
+        return with_todays_names(baseline), figures
     # Old edges round inward, and may do so further for one version than for the other.
     while window.start < window.end:
         before = reader.figures(source, window, [question.control or ""])
         after = reader.figures(source, window, choice.versions)
         one, other = before.window.range, after.window.range
         if one == other:
-            return (before, after) if before.totals.spans and after.totals.spans else None
+            if not (before.totals.spans and after.totals.spans):
+                return None
+            return with_case_figures(context, reader, before), with_case_figures(
+                context, reader, after
+            )
         window = TimeRange(max(one.start, other.start), min(one.end, other.end))
     return None
 

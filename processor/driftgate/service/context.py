@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from driftgate.baselines.records import Address, Records
 from driftgate.clock import Clock
 from driftgate.config import Settings
-from driftgate.documents.figures import Figure
+from driftgate.documents.figures import Figure, Figures
 from driftgate.documents.requests import Selection
 from driftgate.gate.policy import Policy, resolve_policy
 from driftgate.grant import Grant
 from driftgate.releases.selectors import validate_selection
 from driftgate.series.reading import Reader
 from driftgate.store.database import Database
+from driftgate.traces.cases import read_case_figures
 
 
 @dataclass(frozen=True)
@@ -68,3 +69,12 @@ class Context:
             self.grant.require_role("pin")
         with self.database.write() if write else self.database.read() as connection:
             yield Records(connection, self.address, self.clock.now(), self.grant)
+
+
+def with_case_figures(context: Context, reader: Reader, figures: Figures) -> Figures:
+    """Adds the cases that the window's spans name, from the trace sample."""
+    scope, window = figures.source.scope, figures.window
+    found = read_case_figures(
+        reader.connection, scope, window.service_versions, window.range, context.grant
+    )
+    return replace(figures, case_figures=found) if found else figures

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from driftgate.baselines.history import FINE_REACH, FINE_WIDTH, measure_history, with_traffic
 from driftgate.baselines.noise import with_run_noise, with_time_noise
-from driftgate.baselines.pinning import pin
+from driftgate.baselines.pinning import pin, with_request_usage
 from driftgate.baselines.records import replacement_changes
 from driftgate.baselines.validation import validate_baseline
 from driftgate.cases.comparing import passing, pinnable
@@ -37,7 +37,8 @@ from driftgate.releases.selectors import required_project, resolve_window
 from driftgate.report.sentences import say
 from driftgate.series.bucket_table import mark_end
 from driftgate.series.reading import Reader
-from driftgate.service.context import Context
+from driftgate.service.context import Context, with_case_figures
+from driftgate.traces.usage import read_request_usage
 
 _HISTORY = ((HOUR, 7 * DAY), (FINE_WIDTH, FINE_REACH), (MINUTE, HOUR))
 """The widths of block in which a service's history is read, and how far back."""
@@ -56,7 +57,10 @@ def take_snapshot(context: Context, selection: Selection, options: SnapshotOptio
     validate_cases(options.cases)
     cases = pinnable(options.cases or {})
     if options.cases is not None and not cases:
-        raise NotPinnedError("Nothing was pinned, because the results hold no case that ran.")
+        raise NotPinnedError(
+            "Nothing was pinned, because the results hold no case that ran. "
+            "Run the suite, and give its results."
+        )
     window = resolve_window(selection, now, next_second(now), DEFAULT_PERIOD)
     # Once the pin's last second is over, whatever is sent next lies on the check's side.
     context.clock.sleep_until(window.end)
@@ -125,11 +129,17 @@ def _pin_spans(
         )
         if why_empty:
             raise _EmptyWindowError(f"There is no traffic: {why_empty}.")
+        figures = with_case_figures(context, reader, figures)
         notes = list(figures.notes)
         if not selection.service_version and (others := activity.during(window).keys() - versions):
             notes.append(say(because("one_release", version=versions[0], others=others)))
         policy = context.policy(project, figures.metrics, (), options.min_samples)
         baseline = pin(figures, policy, _this_second(context), pinnable(options.cases or {}))
+        if figures.totals.llm_calls or figures.totals.cost_usd:
+            active = activity.extent(own, versions)
+            last_day = TimeRange(max(active.start, active.end - DAY), own.end)
+            usage = read_request_usage(reader.connection, scope, versions, last_day, context.grant)
+            baseline = with_request_usage(baseline, *usage)
         baseline, more = with_history(reader, activity, baseline, window, options.run_ends or ())
     return with_detectable(baseline, policy), notes + more
 
