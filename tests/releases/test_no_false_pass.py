@@ -2,6 +2,7 @@
 
 import shlex
 
+import httpx
 import numpy as np
 import pytest
 
@@ -9,6 +10,7 @@ from driftgate.clock import DAY, HOUR, MINUTE, SECOND
 from driftgate.config import Settings
 from driftgate.documents.requests import CheckOptions, Selection
 from driftgate.errors import DriftgateError
+from driftgate.server.api_route import PREFIX
 from driftgate.service.service import Service
 from tests.support.calls import call
 from tests.support.spans import request, span
@@ -88,6 +90,36 @@ def test_a_release_that_never_started_is_waited_for(days):
     assert days.check(service_version="1").verdict == days.watched().verdict == "pass"
 
 
+@pytest.mark.parametrize(("sender", "code"), [(V1, 2), (V2, 0), (V2 | {"ms": 300}, 1)])
+def test_a_wait_goes_on_until_there_is_a_new_release(days, gate, clock, sender, code):
+    days.run(60, {"version": "0"}, step=20)
+    days.run(60, V1, step=20)
+    days.pin()
+    days.run(5, V1)
+    began = clock.now()
+
+    def sleep_until(instant):
+        start, clock.instant = clock.now(), max(clock.now(), instant)
+        sending = V1 if start - began < 2 * MINUTE else sender
+        days.requests(start, (clock.now() - start) / MINUTE, rate=100, **sending)
+
+    clock.sleep_until = sleep_until
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("driftgate.cli.commands.Clock", lambda: clock)
+        outcome = gate("check", "--wait", "5m")
+    assert (outcome.code, clock.now() - began >= 5 * MINUTE) == (code, code == 2)
+    assert ("no new release yet" if code == 2 else "version '2'") in outcome.out
+
+
+def test_probes_do_not_make_an_old_version_look_alive(days):
+    days.run(120, V1, step=20)
+    days.pin()
+    days.run(60, V2)
+    days.run(30, V2 | {"names": ["GET /healthz"]})
+    assert days.check().exit_code == 2
+    assert "last seen 30 minutes ago" in days.check(service_version="2").summary
+
+
 @pytest.mark.parametrize("minutes", [20, 55])
 def test_a_dead_exporter_is_no_pass_and_an_old_version_shows_its_age(pinned, minutes):
     pinned.run(60, V2)
@@ -111,6 +143,16 @@ def test_a_collapse_of_traffic_is_no_pass(pinned):
     pinned.run(30, V2 | {"rate": 0.6})
     result = pinned.check()
     assert (result.exit_code, "Traffic has collapsed" in result.summary) == (2, True)
+
+
+def test_a_pin_since_the_fall_accepts_a_collapse(days):
+    days.run(120, V1 | {"rate": 40})
+    days.pin()
+    days.run(60, V2 | {"rate": 2})
+    assert "pin again with --since" in days.check().summary
+    days.pin(since="1h")
+    days.run(120, {"version": "3", "rate": 2})
+    assert judged(days.check()) == ("pass", "3")
 
 
 def test_a_named_version_that_is_mostly_rejected_is_no_pass(pinned):
@@ -139,6 +181,31 @@ def test_a_rollback_is_judged_on_its_own_spans(pinned, ms, verdict, watched):
     pinned.run(30, V2)
     pinned.run(30, V1 | {"ms": ms})
     assert (judged(pinned.check()), judged(pinned.watched())) == ((verdict, "1"), (watched, "1"))
+
+
+@pytest.mark.parametrize("change", [{"ms": 300}, {"failed": True}])
+@pytest.mark.parametrize("back", ["1", "2"])
+def test_a_version_that_comes_back_beside_a_later_one_is_judged(days, back, change):
+    days.run(120, V1, step=20)
+    days.pin()
+    days.run(60, V2)
+    days.run(90, {"version": "3"})
+    days.run(20, {"version": "3"}, {"version": back} | change)
+    assert judged(days.check()) == judged(days.watched()) == ("drift", back)
+
+
+@pytest.mark.parametrize(("ms", "verdict"), [(100, "pass"), (300, "drift")])
+def test_one_late_request_with_many_spans_is_no_return(days, ms, verdict):
+    days.run(120, V1, step=20)
+    days.pin()
+    days.run(30, V2 | {"ms": ms})
+    root = span(days.clock.now())
+    inside = {"trace_id": root.trace_id, "parent_span_id": root.span_id}
+    steps = [span(days.clock.now() - step, 1, "SELECT", **inside) for step in range(30)]
+    days.ingest.export(request([root, *steps], version="1"))
+    for minutes in (1, 30):
+        days.run(minutes, V2 | {"ms": ms})
+        assert judged(days.check()) == (verdict, "2")
 
 
 def test_a_snapshot_pins_the_newest_release_and_not_a_blend(days):
@@ -239,9 +306,51 @@ def test_a_changed_mix_of_error_rates_alone_passes(days):
     assert (result.verdict, "mix of operations moved" in result.notes[0]) == ("pass", True)
 
 
-def test_a_release_that_fails_beside_the_old_one_shows_in_the_verdicts(pinned):
+def test_a_release_that_fails_beside_the_old_one_shows_in_the_verdicts(pinned, server):
     pinned.run(30, V1, V2, V2 | {"failed": True})
     assert judged(pinned.watched()) == ("drift", "2")
+    # The series on which the shipped DriftgateRegression alert fires.
+    labels = 'direction="worse",environment="",metric="error_rate",project="shop"'
+    assert f"driftgate_drift{{{labels}}} 1.0" in httpx.get(f"{server.url}/metrics").text
+
+
+def actions(server):
+    """What Argo is told about version 2, and the statuses of Flagger's two hooks."""
+    candidate = {"project": "shop", "service_version": "2"}
+    argo = httpx.post(f"{server.url}{PREFIX}/argo/check", json=candidate).json()["action"]
+    return argo, *(
+        httpx.post(f"{server.url}{PREFIX}/flagger/{hook}", json={"metadata": candidate}).status_code
+        for hook in ("confirm-promotion", "rollback")
+    )
+
+
+@pytest.mark.parametrize(
+    ("share", "status", "expected"),
+    [(0.07, 401, ("rollback", 409, 200)), (0.5, 200, ("promote", 200, 409))],
+)
+def test_a_rollout_minds_a_route_that_refuses_and_not_the_mix(
+    days, server, share, status, expected
+):
+    def send(version, share, status):
+        days.clock.advance(MINUTE)
+        routes = [("POST /login", 400, status, share), ("GET /items", 100, 200, 1 - share)]
+        spans = [
+            span(
+                days.clock.now(),
+                ms * spread,
+                name,
+                kind=2,
+                attributes={"http.response.status_code": code},
+            )
+            for name, ms, code, part in routes
+            for spread in days.random.lognormal(0, 0.2, int(2000 * part))
+        ]
+        days.ingest.export(request(spans, version=version))
+
+    send("1", 0.07, 200)
+    days.pin()
+    send("2", share, status)
+    assert actions(server) == expected
 
 
 class TestAConfiguredMetricWithNoData:

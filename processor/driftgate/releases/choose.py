@@ -107,7 +107,7 @@ def choose(activity: Activity, question: Question) -> Choice | Refusal:
         [because("store_trouble")] * is_cut_off + doubts + _rejected(activity, question, choice)
     )
     ever = activity.ever[choice.versions[0]]
-    last = max(activity.during(choice.window)[name].last for name in choice.versions)
+    last = max(activity.during(choice.window)[name].last_work for name in choice.versions)
     return replace(
         choice,
         doubts=[*choice.doubts, *doubts],
@@ -162,10 +162,6 @@ def _release_meant(releases: list[Release], question: Question) -> Release | Ref
         return None
     newest = releases[-1]
     beside = [each for each in releases[:-1] if _run_together(each, newest)]
-    if newest.is_return and beside and not beside[-1].is_return:
-        first_run = next(each for each in releases if each.version == newest.version)
-        if beside[-1].began > first_run.began:  # It has not replaced the later version yet.
-            return beside[-1]
     if question.asker == "watcher" or question.selection.service_version:
         return newest
     rivals = [each.version for each in beside if newest.began - each.began < HOUR]

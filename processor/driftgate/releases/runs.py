@@ -1,6 +1,6 @@
 """Finds the releases in a scope's activity. A release is one run of a version."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ def find_releases(
         runs: list[list[Slot]] = [[]]
         strays: list[Slot] = []
         for piece in _split_at_absences(work, moments, needs_other):
-            is_stray = bool(runs[0]) and sum(each.spans for each in piece) < fewest
+            is_stray = bool(runs[0]) and _is_stray(piece, moments, fewest)
             strays = piece if is_stray else []
             if runs[0] and not is_stray:
                 runs.append([])
@@ -70,6 +70,18 @@ def find_releases(
             own_strays = strays if run is runs[-1] else []
             releases.append(Release(version, began, run, last_seen, number > 0, own_strays))
     return releases
+
+
+def _is_stray(piece: list[Slot], moments: list[int], fewest: int) -> bool:
+    """Whether these spans, which follow an absence, are too few to be a return."""
+    spans = sum(each.spans for each in piece)
+    first, last = piece[0].first_work, max(each.last_work for each in piece)
+    # One late request may have many spans. It is brief, and another version works on around it.
+    if fewest > 1 and spans < _A_WHOLE_RUN and last - first < _MARGIN:
+        before, after = moments[bisect_left(moments, first) - 1], bisect_right(moments, last)
+        if first - before < MINUTE and after < len(moments) and moments[after] - last < MINUTE:
+            return True
+    return spans < fewest
 
 
 def _split_at_absences(work: list[Slot], moments: list[int], needs_other: bool) -> list[list[Slot]]:

@@ -87,7 +87,8 @@ SENTENCES = {
     "silent": "It has been silent for {age:duration}, since {at:time}, which its rate does not "
     "explain. Restart it or its exporter, or judge old traffic with --period week.",
     "collapsed": "Traffic has collapsed: {requests:,} requests in {minutes} minutes, where the "
-    "quietest like stretch had {expected:,}. If that is expected, check with --period {minutes}m.",
+    "quietest like stretch had {expected:,}. If that is expected, check with --period {minutes}m. "
+    "If it will last, pin again with --since and the time of the fall.",
     "rejected_share": "{share:.1%} of the spans were rejected ({reasons:, }), and may be the ones "
     "that went wrong. Fix the sender, then check with --since and the time of the fix.",
     "may_be_refused": "The newest release may be unseen: {why}.",
