@@ -11,13 +11,13 @@ def send(ingest, upkeep, clock):
     """A period of traffic for each level, in ms. A level may be a dict, by operation."""
     random = np.random.default_rng(0)
 
-    def send(levels, *, every=MINUTE, lasting=None, count=300, failing=0, **resource):
+    def send(levels, *, every=MINUTE, lasting=None, count=300, spread=0.05, **resource):
         for level in levels:
             ends = np.linspace(0, (lasting or every) - SECOND, count).astype(int) + clock.now()
             spans = [
-                span(int(end), ms * random.lognormal(0, 0.05), name, failed=at < failing)
+                span(int(end), ms * random.lognormal(0, spread), name)
                 for name, ms in (level if isinstance(level, dict) else {"GET /": level}).items()
-                for at, end in enumerate(ends)
+                for end in ends
             ]
             clock.advance(every)
             ingest.export(request(spans, **resource))

@@ -166,12 +166,12 @@ def calibrate(
         Option(
             "--window",
             metavar="LENGTH",
-            help="How much traffic a check will read, such as 10m. By default, fitted to history.",
+            help="How much traffic a check reads. By default 1h, or less for a short history.",
         ),
     ] = None,
     form: flags.Format = "text",
 ) -> None:
-    """Replay history, window against window, and print tolerances that it stays within."""
+    """Backtest the gate on history: how often it would be red, and what it would catch."""
     from driftgate.report.calibration import print_calibration
 
     with source.open() as operations:

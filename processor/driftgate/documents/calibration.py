@@ -1,14 +1,13 @@
-"""Tolerances measured from a project's own history."""
+"""What the gate would have done with a scope's own history."""
 
 from dataclasses import dataclass, field
 
 from driftgate.documents.figures import Source, Window
-from driftgate.documents.result import Tolerance
 
 
 @dataclass(frozen=True, kw_only=True)
 class Alarms:
-    """How many checks of unchanged traffic did not pass."""
+    """How many checks did not pass."""
 
     checks: int
     drift: int
@@ -16,24 +15,36 @@ class Alarms:
     drift_rate: float
     inconclusive_rate: float
 
+    @property
+    def red_rate(self) -> float:
+        return self.drift_rate + self.inconclusive_rate
+
 
 @dataclass(frozen=True, kw_only=True)
-class Proposal:
+class Catch:
+    """What one quantity's findings were, once the windows had been made worse."""
+
+    quantity: str
+    worse_by: float
+    """0.4 is 40%."""
+    drift_rate: float
+    pass_rate: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """A metric that kept checks from passing."""
+
     metric: str
-    unit: str
-    samples: int
-    """In the median window."""
-    current: Tolerance
-    proposed: Tolerance
-    drifts: int
-    """Checks in which it, or one of its breakdown rows, drifted under the current tolerance."""
-    widened_for: str | None = None
-    """The breakdown row that wanders most, when it is rows that set the proposed tolerance."""
+    dimension: str | None
+    name: str | None
+    """Of the operation, model, tool or case. Null for the total."""
+    checks: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """A move far beyond the usual, which widens no tolerance."""
+    """A red window of a version that was not pinned, which may be a real change."""
 
     before: Window
     after: Window
@@ -43,15 +54,22 @@ class Change:
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
     source: Source
+    pinned: Window
     history: Window
     """From the first window replayed to the last."""
     window: str | None
-    """Such as `10m`. Null when each window is the whole of one service version."""
+    """Such as `10m`. Null when each window is one run of a suite."""
     current: Alarms
-    proposed: Alarms
-    """Cross-validated: each check ran under tolerances measured without its two windows."""
-    metrics: list[Proposal]
+    """The checks of the pinned versions."""
+    other_versions: Alarms
+    catches: list[Catch]
+    causes: list[Cause]
+    """The most frequent first."""
     changes: list[Change] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+    """What to do, if the gate was red too often."""
     policy: str | None = None
-    """YAML for the config. Null when no tolerance needs to change."""
+    """YAML for the config. Null unless it is needed, helps, and leaves the gate able to see."""
+    proposed: Alarms | None = None
+    """The checks of `current` again, under `policy`."""
     notes: list[str] = field(default_factory=list)

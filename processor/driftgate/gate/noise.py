@@ -76,7 +76,7 @@ class Noise:
 
         def scaled(figures: Mapping[str, Figure]) -> dict[str, Figure]:
             return {
-                name: _scaled(figure, self.levels.get(metric.quantity, 1) if metric else 1)
+                name: scaled_figure(figure, self.levels.get(metric.quantity, 1) if metric else 1)
                 for name, figure in figures.items()
                 for metric in [metric_of(name, figure)]
             }
@@ -113,7 +113,7 @@ class Noise:
         return weights
 
 
-def _scaled(figure: Figure, level: float) -> Figure:
+def scaled_figure(figure: Figure, level: float) -> Figure:
     if level == 1 or figure.value is None:
         return figure
     return replace(

@@ -8,7 +8,6 @@ from functools import partial
 
 from driftgate.baselines.records import Address, Records, document_scope
 from driftgate.baselines.validation import validate_baseline
-from driftgate.calibration.history import History
 from driftgate.clock import DEFAULT_PERIOD, Clock
 from driftgate.config import Settings
 from driftgate.documents.baseline import Baseline, Deleted, Pinned, Revision
@@ -36,6 +35,7 @@ from driftgate.releases.timeline import Timeline, make_timeline
 from driftgate.report.result import nothing_compared
 from driftgate.report.sentences import say
 from driftgate.series.reading import Reader
+from driftgate.service.backtest import backtest
 from driftgate.service.check import run_check
 from driftgate.service.context import Context
 from driftgate.service.snapshot import import_cases, read_figures, take_snapshot
@@ -142,19 +142,7 @@ class Service:
             return make_timeline(reader, source, selection, result, now)
 
     def calibrate(self, selection: Selection, window: str | None) -> Calibration:
-        context = self._context
-        now, project = context.admit(selection), required_project(selection)
-        with context.reader() as reader:
-            scope, period = choose_scope(reader, project, selection, now, "all")
-            history = History(
-                reader,
-                read_activity(reader, scope, now),
-                context.address.source(scope),
-                period,
-                named_version(selection),
-                partial(context.policy, project),
-            )
-            return history.calibrate(window, context.settings.policy.projects.get(project))
+        return backtest(self._context, selection, window)
 
     def baselines(self) -> list[Revision]:
         with self._context.records() as records:

@@ -123,24 +123,38 @@ def _pin_spans(
     window = replace(window, end=mark_end(context.database, project, scope.environment, window.end))
     with context.reader() as reader:
         activity = read_activity(reader, scope, now)
-        versions, own = choose_to_pin(activity, selection, window, now)
-        figures, why_empty = read_figures(
-            reader, activity, context.address.source(scope), versions, own
-        )
-        if why_empty:
-            raise _EmptyWindowError(f"There is no traffic: {why_empty}.")
-        figures = with_case_figures(context, reader, figures)
-        notes = list(figures.notes)
-        if not selection.service_version and (others := activity.during(window).keys() - versions):
-            notes.append(say(because("one_release", version=versions[0], others=others)))
-        policy = context.policy(project, figures.metrics, (), options.min_samples)
-        baseline = pin(figures, policy, _this_second(context), pinnable(options.cases or {}))
-        if figures.totals.llm_calls or figures.totals.cost_usd:
-            active = activity.extent(own, versions)
-            last_day = TimeRange(max(active.start, active.end - DAY), own.end)
-            usage = read_request_usage(reader.connection, scope, versions, last_day, context.grant)
-            baseline = with_request_usage(baseline, *usage)
-        baseline, more = with_history(reader, activity, baseline, window, options.run_ends or ())
+        return pin_window(context, reader, activity, selection, options, window, now)
+
+
+def pin_window(
+    context: Context,
+    reader: Reader,
+    activity: Activity,
+    selection: Selection,
+    options: SnapshotOptions,
+    window: TimeRange,
+    now: int,
+) -> tuple[Baseline, list[str]]:
+    """A window's baseline, with notes. It writes nothing, and reads nothing after the window."""
+    scope = activity.scope
+    versions, own = choose_to_pin(activity, selection, window, now)
+    figures, why_empty = read_figures(
+        reader, activity, context.address.source(scope), versions, own
+    )
+    if why_empty:
+        raise _EmptyWindowError(f"There is no traffic: {why_empty}.")
+    figures = with_case_figures(context, reader, figures)
+    notes = list(figures.notes)
+    if not selection.service_version and (others := activity.during(window).keys() - versions):
+        notes.append(say(because("one_release", version=versions[0], others=others)))
+    policy = context.policy(scope.project, figures.metrics, (), options.min_samples)
+    baseline = pin(figures, policy, _this_second(context), pinnable(options.cases or {}))
+    if figures.totals.llm_calls or figures.totals.cost_usd:
+        active = activity.extent(own, versions)
+        last_day = TimeRange(max(active.start, active.end - DAY), own.end)
+        usage = read_request_usage(reader.connection, scope, versions, last_day, context.grant)
+        baseline = with_request_usage(baseline, *usage)
+    baseline, more = with_history(reader, activity, baseline, window, options.run_ends or ())
     return with_detectable(baseline, policy), notes + more
 
 
@@ -156,7 +170,7 @@ def with_history(
     active = activity.extent(pinned.range, pinned.service_versions)
     minutes = (active.end - active.start) // MINUTE
     if run_ends or len(baseline.case_figures) >= FEWEST_CASES:
-        edges = pairwise([0, *run_ends])
+        edges = pairwise([pinned.range.start, *run_ends])
         runs = [reader.tallies(scope, pinned.service_versions, TimeRange(*each)) for each in edges]
         baseline, odd = with_run_noise(replace(baseline, history=History(minutes=minutes)), runs)
         return baseline, [say(because("odd_run", run=run)) for run in odd]

@@ -1,1 +1,0 @@
-"""Tolerances measured by replaying a project's history through the gate. Pure, as the gate is."""
