@@ -428,3 +428,16 @@ def test_no_history_passes_while_its_newest_release_is_bad_or_unseen(days, seed)
             assert verdict == "pass", number
         if not overlaps:
             retired, running = [*retired, running], version
+
+
+@pytest.mark.parametrize(
+    ("senders", "expected"),
+    [([], ("hold", 409, 409)), ([V1], ("promote", 200, 409))],
+    ids=["the scope's traffic fell", "a small canary"],
+)
+def test_a_rollout_is_held_by_a_collapse_of_traffic(days, server, senders, expected):
+    days.run(120, V1)
+    days.pin()
+    days.run(20, V1, V2, step=2)
+    days.run(20, V2 | {"rate": 1}, *senders, step=2)
+    assert actions(server) == expected

@@ -114,7 +114,7 @@ def choose(activity: Activity, question: Question) -> Choice | Refusal:
         notes=[*(because("some", loss=e) for e in activity.losses(choice.window)), *choice.notes],
         age=now - last if now - last > LONGEST_SILENCE else None,
         is_whole=len(choice.versions) == 1 and ever.first >= choice.window.start,
-        is_live=is_open and not named_version(selection),
+        is_live=is_open and (question.asker == "rollout" or not named_version(selection)),
     )
 
 
