@@ -153,7 +153,7 @@ def test_the_detectable_rise_of_a_rate_is_where_drift_begins():
 
 
 def test_more_looks_ask_for_more_evidence():
-    sides = latencies(200), latencies(200, 128)
+    sides = latencies(200), latencies(200, 126)
     assert [judged(*sides, looks=n)[1].status for n in (1, 10)] == ["drift", "insufficient"]
 
 

@@ -21,8 +21,8 @@ from driftgate.gate.typical import Change, typical_change
 
 MUST_RULE_OUT = 0.4
 """A pass needs evidence that the quantity is not this much worse."""
-TYPICAL_RISK = 0.003
-"""The chance, in each direction, that noise alone moves a typical change beyond its interval."""
+TYPICAL_RISK, _GAIN_RISK = 0.005, 0.001
+"""The chances that noise alone makes a typical change read as worse, and as better."""
 
 _PASS_RISK = 0.035
 _LARGEST_LOG = 50
@@ -36,10 +36,11 @@ def with_typical(
     if change is None or finding.baseline is None or finding.status == "unmeasured":
         return judged
     margin = change.margin(TYPICAL_RISK / looks)
-    low, delta, high = (_relative(change.size + each) for each in (-margin, 0, margin))
+    gain_margin = change.margin(_GAIN_RISK / looks)
+    low, delta, high = (_relative(change.size + each) for each in (-margin, 0, gain_margin))
     is_comparable = may_rule and (judged.reason is None or judged.reason.code == "could_be_noise")
     is_beyond = is_comparable and not rule.allows(finding.baseline, finding.baseline * (1 + delta))
-    drifted = is_beyond and abs(change.size) > margin
+    drifted = is_beyond and not low <= 0 <= high
     seen = float(f"{finding.baseline * _relative(margin):.3g}")
     finding = replace(
         finding,
@@ -55,7 +56,7 @@ def with_typical(
     if not rule.is_users:
         return Judged(replace(finding, status="noise"), reason)
     more = samples_until(
-        lambda factor: abs(change.size) > change.grown(1, factor).margin(TYPICAL_RISK / looks),
+        lambda factor: abs(change.size) > change.grown(1, factor).margin(_GAIN_RISK / looks),
         finding.current_samples,
     )
     finding = replace(finding, status="insufficient", samples_needed=more)
