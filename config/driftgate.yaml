@@ -100,3 +100,7 @@ policy:
     # checkout:
     #   tolerances:
     #     error_rate: 0.5pt
+    #   # An operation can have its own tolerances, or be left out. See docs/checks.md.
+    #   operations:
+    #     GET /export: ignore
+    #     POST /pay: {latency_p95_ms: 10%}
