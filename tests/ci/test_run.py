@@ -352,3 +352,12 @@ def test_other_signals_keep_their_own_backend_or_are_turned_off():
         "no_proxy": ".example,127.0.0.1",
     }
     assert exporting_to(URL, {})["OTEL_METRICS_EXPORTER"] == "none"
+
+
+def test_a_figure_beyond_tolerance_but_within_noise_gets_another_run(cli):
+    assert cli("run", "-o", "b.json", "--repeat", 3, "--", *SUITE).code == 0
+    Path("ran").write_text("")
+    slow_once = 'echo >> ran; [ "$(wc -l < ran)" = 1 ] && ms=118 || ms=100; "$@" --ms $ms'
+    outcome = cli("run", "-b", "b.json", "--", "sh", "-c", slow_once, "sh", *SUITE)
+    assert (outcome.code, runs_made()) == (0, 2)
+    assert "Run 2 of up to 3" in outcome.err

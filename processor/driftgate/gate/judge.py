@@ -15,7 +15,7 @@ from driftgate.gate.findings import Judged, judge_metric, unknown_metric, with_u
 from driftgate.gate.gating import baseline_of, mark_gated, why_incomparable
 from driftgate.gate.intervals import METRICS_RISK, ROWS_RISK, risk_of_each
 from driftgate.gate.metrics import typical_holder
-from driftgate.gate.mix import at_one_mix, operations
+from driftgate.gate.mix import at_one_mix, operations, requests_by_operation, usage_factor
 from driftgate.gate.noise import Noise
 from driftgate.gate.policy import Policy, Rule
 from driftgate.gate.quantities import with_evidence, with_typical
@@ -235,6 +235,11 @@ def _judge_rows(
     gone = gone_operations(baseline, figures, noise.active.end - noise.active.start, policy.ignored)
     thin = replace(policy, min_samples=min(policy.min_samples, _FEWEST_IN_A_ROW))
     by_name = {rule.metric.name: rule for rule in rules}
+    requests = requests_by_operation(figures)
+    # More of a dear operation makes its model's calls dearer, with no change to any request.
+    by_mix = {
+        n: usage_factor(rule.metric, baseline.breakdown, requests) for n, rule in by_name.items()
+    }
     found = []
     for row in baseline.breakdown:
         current_row = current_rows.get((row.dimension, row.name))
@@ -260,7 +265,7 @@ def _judge_rows(
             else:
                 # The overflow row holds other names from one window to the next.
                 may_drift = policy.confidence and row.name != OVERFLOW
-                blocks = may_drift and _is_surely_worse(rule, finding)
+                blocks = may_drift and _is_surely_worse(rule, finding, by_mix[name])
             named = RowFinding(
                 **vars(finding), dimension=row.dimension, name=row.name, blocks=blocks
             )
@@ -274,10 +279,12 @@ def _row(judged: Judged) -> RowFinding:
     return judged.finding
 
 
-def _is_surely_worse(rule: Rule, finding: Finding) -> bool:
+def _is_surely_worse(rule: Rule, finding: Finding, by_mix: float) -> bool:
     """Rows hold only built-in metrics, for which higher is worse."""
     least, _ = finding.absolute_interval or (None, None)
-    return finding.status == "drift" and (least or 0) > rule.allowance(finding.baseline or 0)
+    pinned = finding.baseline or 0
+    expected = pinned * max(by_mix, 1)
+    return finding.status == "drift" and pinned + (least or 0) > expected + rule.allowance(expected)
 
 
 def _too_thin(baseline: Baseline, policy: Policy) -> list[str]:

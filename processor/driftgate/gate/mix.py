@@ -39,6 +39,10 @@ def operations(metric: Metric, rows: Sequence[Row]) -> dict[str, Row]:
     }
 
 
+def requests_by_operation(side: Baseline | Figures) -> dict[str, int]:
+    return {row.name: row.count for row in side.breakdown if row.dimension == "operation"}
+
+
 def at_one_mix(
     metric: Metric, baseline: Baseline, figures: Figures, left_out: Collection[str]
 ) -> Sides:
@@ -108,7 +112,7 @@ def usage_factor(metric: Metric, pinned: Sequence[Row], counts: Weights) -> floa
         usual = fmean(own.values(), [max(row.count, 1) for row in known.values()])
         return fmean([own.get(name, usual) for name in weights], list(weights.values()))
 
-    if len(known) < 2 or not sum(counts.values()):
+    if not above or len(known) < 2 or not sum(counts.values()):
         return 1
     as_pinned = {name: max(row.count, 1) for name, row in known.items()}
     means = [mean(key, weights) for key in (above, below) for weights in (counts, as_pinned)]
@@ -117,10 +121,7 @@ def usage_factor(metric: Metric, pinned: Sequence[Row], counts: Weights) -> floa
 
 def _usage_at_one_mix(metric: Metric, raw: Sides, baseline: Baseline, figures: Figures) -> Sides:
     """Cost and tokens, where the pin knows what each operation's requests spend."""
-    pinned, current = (
-        {row.name: float(row.count) for row in side.breakdown if row.dimension == "operation"}
-        for side in (baseline, figures)
-    )
+    pinned, current = requests_by_operation(baseline), requests_by_operation(figures)
     before, after = raw.pinned.figure, raw.current.figure
     if not (pinned and current and before.value and after.value):
         return raw
