@@ -116,13 +116,13 @@ def test_confidence_is_set_for_all_projects_or_for_one():
     assert [resolve_policy(config, name).confidence for name in ("shop", "bot")] == [True, False]
 
 
-def test_the_samples_that_are_asked_for_decide_and_half_of_them_do_not():
+def test_the_samples_that_are_asked_for_decide_and_a_quarter_of_them_do_not():
     before = latencies(2000)
     result, finding = judged(before, latencies(40, 125))
     more = finding.samples_needed
     assert result.more_data_could_help
     assert judged(before, latencies(40 + round(1.2 * more), 125))[1].status == "drift"
-    assert judged(before, latencies(40 + more // 2, 125))[1].status == "insufficient"
+    assert judged(before, latencies(40 + more // 4, 125))[1].status == "insufficient"
 
 
 def test_a_baseline_too_thin_for_any_window_says_so():

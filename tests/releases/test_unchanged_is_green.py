@@ -88,7 +88,7 @@ def test_a_real_change_in_the_history_is_not_taken_for_wander(days, history):
 
 def follow(gate, *flags):
     result = gate("check", *flags, "--format", "json").json
-    assert result["exit_code"] == 2
+    assert result["exit_code"] == 2, result["summary"]
     assert result["summary"].endswith(result["next_step"])
     return result["next_flags"]
 
@@ -109,20 +109,20 @@ def test_the_flags_that_an_inconclusive_check_names_decide_it(days, gate, pinned
     flags = follow(gate)
     assert flags[0] == "--tolerance"
     assert "--wait" not in flags
-    assert gate("check", *flags).code in (0, 1)
+    assert (outcome := gate("check", *flags)).code in (0, 1), outcome.out
 
 
 @pytest.mark.parametrize(
     ("later", "flags"),
     [
         ({"rate": 1}, []),
-        ({"rate": 3, "ms": 115}, []),
-        ({"rate": 5, "ms": 112}, ["--tolerance", "latency_p50_ms=2%"]),
+        ({"rate": 3, "ms": 125}, []),
+        ({"rate": 3, "ms": 118}, ["--tolerance", "latency_p50_ms=2%"]),
     ],
     ids=["too few samples", "too little evidence", "a user's limit"],
 )
 def test_the_wait_that_an_inconclusive_check_names_is_long_enough(days, gate, later, flags):
-    days.run(120, {"sigma": 0.9, "rate": 40})
+    days.run(6 * 60, {"sigma": 0.9, "rate": 3 * later["rate"]})
     days.pin()
     later = later | {"version": "2", "sigma": 0.9}
     days.run(10, later)
@@ -130,4 +130,4 @@ def test_the_wait_that_an_inconclusive_check_names_is_long_enough(days, gate, la
     assert (others, flag) == ([], "--wait")
     minutes = parse_length(length) // MINUTE
     days.run(minutes, later, step=min(minutes, 60))
-    assert gate("check", *flags).code in (0, 1)
+    assert (outcome := gate("check", *flags)).code in (0, 1), outcome.out

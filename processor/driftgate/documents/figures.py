@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Literal
 
 from annotated_types import Ge
@@ -167,7 +169,7 @@ class Row:
     """By measure: a few dozen samples in order, at ranks that follow from their count."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(slots=True)  # A check makes thousands, and frozen ones take three times as long.
 class Centroid:
     m: float
     c: float
@@ -178,6 +180,14 @@ class Sketch:
     """A t-digest, as means and weights under the names that the `tdigest` package reads."""
 
     centroids: list[Centroid]
+
+    @cached_property
+    def ranked(self) -> tuple[list[float], list[float]]:
+        """The means in order, and for each the share of all samples that lie below its middle."""
+        centroids = sorted((each.m, each.c) for each in self.centroids if each.c)
+        ends = list(accumulate(weight for _, weight in centroids))
+        shares = [(end - each[1] / 2) / ends[-1] for end, each in zip(ends, centroids, strict=True)]
+        return [mean for mean, _ in centroids], shares
 
 
 @dataclass(frozen=True, kw_only=True)

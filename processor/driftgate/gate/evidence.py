@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -62,10 +61,7 @@ def of_window(metric: Metric, figure: Figure, sketches: Mapping[str, Sketch]) ->
     sketch = sketches.get(sketch_name(metric))
     if sketch is None or not isinstance(metric.statistic, Quantile):
         return Evidence(figure, _count(figure))
-    centroids = sorted((each.m, each.c) for each in sketch.centroids if each.c)
-    ends = list(accumulate(weight for _, weight in centroids))
-    shares = [(end - each[1] / 2) / ends[-1] for end, each in zip(ends, centroids, strict=True)]
-    return Evidence(figure, _count(figure), [mean for mean, _ in centroids], shares)
+    return Evidence(figure, _count(figure), *sketch.ranked)
 
 
 def of_row(metric: Metric, figure: Figure, row: Row | None) -> Evidence:

@@ -13,8 +13,8 @@ from driftgate.report.escaping import quoted
 
 MOST_REPEATS = 10
 _MOST_FLAGS = 12
-_MARGIN = 3
-"""A wait ends as soon as it can decide, so it may well be longer than the estimate."""
+_MARGIN = 10
+"""An estimate from a thin window is rough, and a wait ends as soon as it can decide."""
 
 
 class Step(NamedTuple):
@@ -26,9 +26,10 @@ def next_step(judgement: Judgement, options: CheckOptions, selection: Selection)
     undecided = [each for each in judgement.decisive if each.finding.status not in PASSING]
     if judgement.verdict != "inconclusive" or judgement.doubts or not undecided:
         return Step(None, [])  # A doubt names its own step.
-    growing = [each for each in undecided if each.finding.samples_needed]
+    # An operation that is surely gone will not be brought back by waiting.
+    growing = [e for e in undecided if e.finding.samples_needed and e.flag != "ignore"]
     more = _get_more(judgement, growing, options, selection) if growing else None
-    stuck = [each for each in undecided if not (more and each.finding.samples_needed)]
+    stuck = [each for each in undecided if not (more and each in growing)]
     if more and not stuck:
         return more
     thin = [

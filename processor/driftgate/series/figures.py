@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
+import numpy as np
 from fastdigest import TDigest
 
 from driftgate.documents.figures import (
@@ -300,9 +302,13 @@ def _unreported(tally: Tally) -> Figure:
 
 
 def _sketch(digest: TDigest) -> Sketch:
-    return Sketch(
-        centroids=[Centroid(m=_rounded(mean), c=_rounded(mass)) for mean, mass in digest.centroids]
-    )
+    values = np.fromiter(chain.from_iterable(digest.centroids), np.float64)
+    # Rounds all at once. Powers of ten are exact up to 1e22, so results print as short decimals.
+    magnitudes = np.floor(np.log10(np.abs(values), where=values != 0, out=np.zeros_like(values)))
+    places = np.minimum(SIGNIFICANT_DIGITS - 1 - magnitudes, 300)
+    up, down = 10 ** np.maximum(places, 0), 10 ** np.maximum(-places, 0)
+    rounded = (np.round(values * up / down) * down / up).tolist()
+    return Sketch(centroids=list(map(Centroid, rounded[::2], rounded[1::2])))
 
 
 def _rounded(value: float, digits: int = SIGNIFICANT_DIGITS) -> float:

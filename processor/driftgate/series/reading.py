@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
 
 from sqlalchemy import Connection
 
@@ -18,6 +19,8 @@ from driftgate.series.fold import Unfolded, cells_of
 from driftgate.series.tallies import Tallies, summarise
 from driftgate.store import journal, labels, rejections
 from driftgate.store.rejections import Rejection
+
+_EXTENT = attrgetter("first", "last", "spans", "first_work", "last_work")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,19 +50,13 @@ class Slot:
 
 def joined(slots: Iterable[Slot | Bucket]) -> list[Slot]:
     """One slot for each stream, covering all of these."""
-    by_stream: dict[Stream, list[Slot | Bucket]] = defaultdict(list)
+    by_stream: dict[int, list[Slot | Bucket]] = defaultdict(list)
     for slot in slots:
-        by_stream[slot.stream].append(slot)
+        by_stream[slot.stream.id].append(slot)
     return [
-        Slot(
-            stream,
-            min(each.first for each in own),
-            max(each.last for each in own),
-            sum(each.spans for each in own),
-            min(each.first_work for each in own),
-            max(each.last_work for each in own),
-        )
-        for stream, own in by_stream.items()
+        Slot(own[0].stream, min(first), max(last), sum(spans), min(began), max(ended))
+        for own in by_stream.values()
+        for first, last, spans, began, ended in [zip(*map(_EXTENT, own), strict=True)]
     ]
 
 
