@@ -441,3 +441,15 @@ def test_a_rollout_is_held_by_a_collapse_of_traffic(days, server, senders, expec
     days.run(20, V1, V2, step=2)
     days.run(20, V2 | {"rate": 1}, *senders, step=2)
     assert actions(server) == expected
+
+
+def test_a_route_that_goes_late_in_a_long_window_is_no_pass(days):
+    staying, going = {"names": ["GET /a"]}, {"names": ["POST /pay"], "rate": 2}
+    days.run(24 * 60, staying, going)
+    days.pin()
+    days.run(24 * 60, staying, going)
+    assert days.check().verdict == "pass"
+    days.run(120, staying, step=20)
+    result = days.check()
+    assert (result.verdict, result.next_flags[1]) == ("inconclusive", "POST /pay=ignore")
+    assert days.watched().verdict == "inconclusive"

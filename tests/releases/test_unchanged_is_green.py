@@ -47,6 +47,26 @@ def test_hours_are_compared_with_like_hours(days, tmp_path):
     assert read_baseline(tmp_path / "baseline.json") == baseline
 
 
+@pytest.mark.parametrize("levels", [[1], [1, 1, 10]], ids=["one operation", "three"])
+def test_a_narrow_hour_is_not_held_to_the_tail_of_a_whole_day(days, levels):
+    def senders(version, factor=1):
+        return [
+            {"version": version, "names": [f"GET /{'abc'[n]}"], "sigma": 0.05, "rate": 3}
+            | {"ms": lambda instant, level=level: factor * level * daily(instant)}
+            for n, level in enumerate(levels)
+        ]
+
+    days.run(3 * 24 * 60, *senders("1"))
+    days.pin()
+    for hour in range(24):
+        days.run(60, *senders(f"2.{hour}"), step=60)
+        result = days.check()
+        assert result.verdict == "pass"
+        assert abs(result.findings[1].delta) < 0.1
+    days.run(60, *senders("3", 1.3), step=60)
+    assert [each.status for each in days.check().findings[:2]] == ["drift", "drift"]
+
+
 def test_a_short_pin_takes_its_cycle_from_the_releases_before_it(days):
     for day in range(6):
         days.run(24 * 60, {"version": f"0.{day}", "ms": daily, "rate": 6})
@@ -117,7 +137,7 @@ def test_the_flags_that_an_inconclusive_check_names_decide_it(days, gate, pinned
     [
         ({"rate": 1}, []),
         ({"rate": 3, "ms": 125}, []),
-        ({"rate": 3, "ms": 118}, ["--tolerance", "latency_p50_ms=2%"]),
+        ({"rate": 5, "ms": 118}, ["--tolerance", "latency_p50_ms=2%"]),
     ],
     ids=["too few samples", "too little evidence", "a user's limit"],
 )
@@ -131,3 +151,20 @@ def test_the_wait_that_an_inconclusive_check_names_is_long_enough(days, gate, la
     minutes = parse_length(length) // MINUTE
     days.run(minutes, later, step=min(minutes, 60))
     assert (outcome := gate("check", *flags)).code in (0, 1), outcome.out
+
+
+@pytest.mark.parametrize(
+    "others", [[], [{"names": ["GET /other"]}]], ids=["alone", "beside another"]
+)
+def test_a_version_1_baseline_that_timed_fast_refusals_still_gates(days, others):
+    def check(version, ms, **refusal):
+        senders = [{"ms": ms, "rate": 22}, {"ms": 2, "rate": 2, **refusal}, *others]
+        days.run(60, *(each | {"version": version} for each in senders), step=60)
+        return days.service.check(Selection(), CheckOptions(baseline=old)).verdict
+
+    days.run(60, {"rate": 22}, {"ms": 2, "rate": 2}, *others, step=60)
+    pinned = days.pin().baseline
+    old = replace(pinned, version=1, history=History())
+    refused = {"http.request.method": "GET", "http.response.status_code": 401}
+    assert check("2", 100, attributes=refused) == "pass"
+    assert check("3", 150, attributes=refused) == "drift"

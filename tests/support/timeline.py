@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from driftgate.clock import HOUR, MINUTE
 from driftgate.documents.requests import CheckOptions, Selection, SnapshotOptions
@@ -35,9 +36,11 @@ class Days:
         level = ms(start) if callable(ms) else ms
         durations = level * self.random.lognormal(0, more.pop("sigma", 0.2), count)
         names = itertools.cycle(more.pop("names", ["GET /items"]))
-        failed = more.pop("failed", False)
+        fields = {"failed": more.pop("failed", False)}
+        if "attributes" in more:
+            fields |= {"attributes": more.pop("attributes"), "kind": Span.SPAN_KIND_SERVER}
         spans = [
-            span(int(end), duration, name, failed=failed)
+            span(int(end), duration, name, **fields)
             for end, duration, name in zip(ends, durations, names, strict=False)
         ]
         self.ingest.export(request(spans, version=version, **more))

@@ -15,7 +15,7 @@ from driftgate.documents.source import describe_source, normalise_source
 from driftgate.documents.wording import by_reason, counted, listed, movement
 from driftgate.errors import NotPinnedError
 from driftgate.gate.gating import baseline_of, mark_gated
-from driftgate.gate.metrics import USAGE_RATIOS, unit_of
+from driftgate.gate.metrics import USAGE_RATIOS, has_client_errors, unit_of
 from driftgate.gate.policy import Policy
 from driftgate.kernels.compiling import Array
 from driftgate.measure.names import templated
@@ -118,14 +118,20 @@ def _metric_change(name: str, old: Baseline, new: Baseline) -> str:
     return ", ".join(parts)
 
 
-def with_todays_names(baseline: Baseline) -> Baseline:
-    """Drops the rows of a version 1 baseline whose spans are now read under other names.
+def with_todays_names(baseline: Baseline, figures: Figures) -> Baseline:
+    """Drops the rows of a version 1 baseline whose spans are now read in another way.
 
-    Its totals still gate, and the operations' new names are listed as new.
+    Those have other names, or have 4xx replies, which version 1 timed. Its totals still gate, and
+    the operations are listed as new.
     """
     if baseline.version > 1:
         return baseline
-    rows = [row for row in baseline.breakdown if row.dimension == "model" or _is_current(row.name)]
+    refused = {row.name for row in figures.breakdown if has_client_errors(row.metrics)}
+    rows = [
+        row
+        for row in baseline.breakdown
+        if row.dimension == "model" or (_is_current(row.name) and row.name not in refused)
+    ]
     return replace(baseline, breakdown=rows)
 
 

@@ -42,6 +42,11 @@ class Judged:
     """Of an undecided one: the `--tolerance` setting that would settle it."""
     explanation: list[Reason] = field(default_factory=list)
 
+    @property
+    def is_gone(self) -> bool:
+        """Whether it is of an operation that the window would surely have had."""
+        return self.reason is not None and self.reason.code == "vanished"
+
 
 class _Ruling(NamedTuple):
     status: Status

@@ -189,7 +189,7 @@ def _judge_quantity(
 def with_recent(whole: Judgement, recent: Judgement) -> Judgement:
     """The judgement that counts, of a long window and its end. A thin end blocks nothing."""
     is_lost = any(
-        each.finding.status == "unmeasured" and not each.finding.samples_needed
+        each.finding.status == "unmeasured" and (not each.finding.samples_needed or each.is_gone)
         for each in recent.decisive
     )
     if recent.verdict != "drift" and (whole.verdict != "pass" or not is_lost):

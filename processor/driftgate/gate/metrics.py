@@ -1,11 +1,12 @@
 """The metrics, as data: a new one is a row here, over a measure that spans yield."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import msgspec
 
-from driftgate.documents.figures import Definition, Figure, StatisticName, Worse
+from driftgate.documents.figures import ABSENT, Definition, Figure, StatisticName, Worse
 from driftgate.documents.result import Tolerance
 
 
@@ -127,6 +128,7 @@ METRICS = {
     )
 }
 
+_NOTABLE_CLIENT_ERRORS = 0.005
 _FIRST_OF = {metric.quantity: metric for metric in reversed(METRICS.values())}
 
 USAGE_RATIOS = {
@@ -147,6 +149,11 @@ PER_REQUEST = METRICS["error_rate"]
 def typical_holder(metric: Metric) -> Metric:
     """The metric whose figure holds the typical value of this one's quantity."""
     return _FIRST_OF.get(metric.quantity, metric)
+
+
+def has_client_errors(figures: Mapping[str, Figure]) -> bool:
+    """Whether enough requests were refused to move a timing that included them."""
+    return (figures.get("client_error_rate", ABSENT).value or 0) > _NOTABLE_CLIENT_ERRORS
 
 
 def user_defined(name: str, definition: Definition) -> Metric:

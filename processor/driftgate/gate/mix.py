@@ -11,7 +11,6 @@ from driftgate.documents.figures import ABSENT, Figure, Figures, Row
 from driftgate.documents.reasons import Reason, because
 from driftgate.gate.evidence import Evidence, of_row, of_window
 from driftgate.gate.metrics import PER_REQUEST, USAGE_RATIOS, Metric, Quantile
-from driftgate.gate.noise import scheduled_operations
 
 _FEWEST_PINNED = 5
 """Operations with fewer pinned samples are weighed together, as if they were one."""
@@ -93,9 +92,12 @@ def at_one_mix(
     has_moved = abs(_value(expected) - _value(as_pinned)) > least
     has_moved |= abs(_value(found) - _value(as_sent)) > least
     if not has_moved:
-        # The daily cycle moves the total as a whole, and that is wrong for a scheduled job.
-        is_one_level = not (baseline.history.cycle and scheduled_operations(baseline.history))
-        return raw if is_whole and is_one_level else Sides(as_pinned, found)
+        # The daily cycle is taken out of each operation more exactly than out of their total.
+        return (
+            raw
+            if is_whole and metric.quantity not in baseline.history.cycle
+            else Sides(as_pinned, found)
+        )
     return Sides(expected, found, _mix_note(pinned, current))
 
 

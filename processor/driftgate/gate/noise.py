@@ -15,6 +15,8 @@ from driftgate.gate.evidence import Evidence
 from driftgate.gate.metrics import Metric, metric_of
 
 BETWEEN_RUNS = "run"
+_LEAST_KEPT = 0.04
+"""The least share of a pinned variance that is not put down to the daily cycle."""
 
 
 def typical_key(metric: Metric) -> str:
@@ -64,19 +66,31 @@ class Noise:
     def levels(self) -> dict[str, float]:
         """Each quantity's usual level at the window's hours, as a multiple of the pinned one."""
         return {
-            quantity: exp(fmean(map(log, levels), self._hour_weights))
-            for quantity, levels in self.history.cycle.items()
+            quantity: exp(mean) for quantity, (mean, _) in self._cycle_over(self.active).items()
         }
 
     def at_these_hours(self, baseline: Baseline) -> Baseline:
         """The baseline as it would be, had it been pinned at the window's time of day."""
         if not self.levels:
             return baseline
-        scheduled = scheduled_operations(self.history)
+        scheduled, end = scheduled_operations(self.history), baseline.window.range.end
+        pinned = self._cycle_over(TimeRange(end - self.history.minutes * MINUTE, end))
+        current = self._cycle_over(self.active)
 
-        def scaled(figures: Mapping[str, Figure]) -> dict[str, Figure]:
+        def moves_of(figures: Mapping[str, Figure]) -> dict[str, _Move]:
+            moves = {quantity: _Move(level) for quantity, level in self.levels.items()}
+            for name, figure in figures.items():
+                metric = metric_of(name, figure)
+                if metric and metric.quantity in moves and figure.typical and figure.log_deviation:
+                    # The pinned tails hold the cycle's peaks and troughs, and an hour's do not.
+                    key, variance = metric.quantity, figure.log_deviation**2
+                    kept = max(variance - pinned[key][1], _LEAST_KEPT * variance) + current[key][1]
+                    moves[key] = _Move(self.levels[key], figure.typical, sqrt(kept / variance))
+            return moves
+
+        def moved(figures: Mapping[str, Figure], moves: Mapping[str, _Move]) -> dict[str, Figure]:
             return {
-                name: scaled_figure(figure, self.levels.get(metric.quantity, 1) if metric else 1)
+                name: moves.get(metric.quantity if metric else "", _NO_MOVE).of_figure(figure)
                 for name, figure in figures.items()
                 for metric in [metric_of(name, figure)]
             }
@@ -84,33 +98,61 @@ class Noise:
         def of_row(row: Row) -> Row:
             if not ADDS_TO_TOTALS[row.dimension] or row.name in scheduled:
                 return row
+            moves = moves_of(row.metrics)
             ladders = {
-                measure: [value * self.levels.get(measure, 1) for value in values]
+                measure: [*map(moves.get(measure, _NO_MOVE), values)]
                 for measure, values in row.ladders.items()
             }
-            return replace(row, metrics=scaled(row.metrics), ladders=ladders)
+            return replace(row, metrics=moved(row.metrics, moves), ladders=ladders)
 
         def of_sketch(name: str, sketch: Sketch) -> Sketch:
-            level = self.levels.get(name.removeprefix("metrics."), 1)
-            return Sketch(centroids=[Centroid(m=e.m * level, c=e.c) for e in sketch.centroids])
+            move = of_totals.get(name.removeprefix("metrics."), _NO_MOVE)
+            return Sketch(centroids=[Centroid(move(each.m), each.c) for each in sketch.centroids])
 
+        of_totals = moves_of(baseline.metrics)
         return replace(
             baseline,
-            metrics=scaled(baseline.metrics),
+            metrics=moved(baseline.metrics, of_totals),
             breakdown=[*map(of_row, baseline.breakdown)],
             sketches={name: of_sketch(name, each) for name, each in baseline.sketches.items()},
         )
 
-    @cached_property
-    def _hour_weights(self) -> list[float]:
-        """About how much of the window's traffic fell in each hour of the day."""
-        start, end = max(self.active.start, self.active.end - 7 * DAY), self.active.end + 1
+    def _cycle_over(self, window: TimeRange) -> dict[str, tuple[float, float]]:
+        """The mean and variance of each cycle's logarithm, over about that window's traffic."""
+        start, end = max(window.start, window.end - 7 * DAY), window.end + 1
         weights = [0.0] * 24
-        for edge in range(start // HOUR * HOUR, end, HOUR):
+        for edge in range(start // HOUR * HOUR, end, HOUR) if self.history.cycle else ():
             hour = edge % DAY // HOUR
             rate = self.history.quietest[hour] if self.history.quietest else None
             weights[hour] += (min(end, edge + HOUR) - max(start, edge)) * max(rate or 0, 0.01)
-        return weights
+        found = {}
+        for quantity, levels in self.history.cycle.items():
+            mean = fmean(map(log, levels), weights)
+            found[quantity] = mean, fmean([(log(each) - mean) ** 2 for each in levels], weights)
+        return found
+
+
+@dataclass(frozen=True)
+class _Move:
+    """Multiplies values by `level`, and their logarithms' distance from the centre by `spread`."""
+
+    level: float
+    centre: float = 1
+    spread: float = 1
+
+    def __call__(self, value: float) -> float:
+        if self.spread == 1 or value <= 0:
+            return value * self.level
+        return self.level * self.centre * exp(self.spread * log(value / self.centre))
+
+    def of_figure(self, figure: Figure) -> Figure:
+        scaled = scaled_figure(figure, self.level)
+        if self.spread == 1 or not figure.value:
+            return scaled
+        return replace(scaled, value=float(f"{self(figure.value):.6g}"))
+
+
+_NO_MOVE = _Move(1)
 
 
 def scaled_figure(figure: Figure, level: float) -> Figure:

@@ -12,7 +12,7 @@ from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, CaseFigures, Figures
 from driftgate.gate.evidence import Evidence, of_row, of_window
 from driftgate.gate.intervals import normal_score, student_score
-from driftgate.gate.metrics import SHORTEST_MS, Metric, typical_holder
+from driftgate.gate.metrics import SHORTEST_MS, Metric, has_client_errors, typical_holder
 from driftgate.gate.mix import LEAST_PAIRED_SHARE, operations
 from driftgate.gate.noise import Noise, typical_key
 
@@ -117,6 +117,8 @@ def _by_operation(
     pairs = [(before[name], each) for name, each in after.items() if name in before]
     if sum(now.count for _, now in pairs) >= LEAST_PAIRED_SHARE * count and (found := _of(pairs)):
         return found
+    if baseline.version == 1 and has_client_errors(figures.metrics):
+        return None  # It timed those replies, and a few fast ones move a mean of logarithms far.
     pinned, current = (
         of_window(metric, side.metrics.get(metric.name, ABSENT), side.sketches)
         for side in (baseline, figures)

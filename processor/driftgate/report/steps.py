@@ -27,7 +27,7 @@ def next_step(judgement: Judgement, options: CheckOptions, selection: Selection)
     if judgement.verdict != "inconclusive" or judgement.doubts or not undecided:
         return Step(None, [])  # A doubt names its own step.
     # An operation that is surely gone will not be brought back by waiting.
-    growing = [e for e in undecided if e.finding.samples_needed and e.flag != "ignore"]
+    growing = [e for e in undecided if e.finding.samples_needed and not e.is_gone]
     more = _get_more(judgement, growing, options, selection) if growing else None
     stuck = [each for each in undecided if not (more and each in growing)]
     if more and not stuck:
@@ -80,7 +80,7 @@ def _setting(judged: Judged) -> str | None:
         return None
     if not isinstance(finding, RowFinding):
         return f"{finding.metric}={judged.flag}"
-    place = finding.name if judged.flag == "ignore" else f"{finding.name}:{finding.metric}"
+    place = finding.name if judged.is_gone else f"{finding.name}:{finding.metric}"
     return f"{place}={judged.flag}"
 
 

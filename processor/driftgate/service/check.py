@@ -172,7 +172,7 @@ def _read(
         figures = reader.figures(source, window, choice.versions)
         if baseline.case_figures:
             figures = with_case_figures(context, reader, figures)
-        return with_todays_names(baseline), figures
+        return with_todays_names(baseline, figures), figures
     # Old edges round inward, and may do so further for one version than for the other.
     while window.start < window.end:
         before = reader.figures(source, window, [question.control or ""])
