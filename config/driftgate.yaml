@@ -12,6 +12,9 @@ http: 127.0.0.1:4318
 # This server's identity in baselines. Without it, that is the URL that each caller uses.
 # public_url: https://driftgate.example.com
 
+# Turns the traces that a drift names into links. docs/causes.md has the form for each backend.
+# trace_url: https://jaeger.example.com/trace/{trace_id}
+
 # Who may call, by name. With any token here, every caller but a health probe needs one. A secret
 # comes from `env`, `file` or `token` (inline). The roles are ingest, read and pin. See docs/access.md.
 tokens:

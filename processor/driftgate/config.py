@@ -51,6 +51,12 @@ def _url(url: str) -> str:
         raise ValueError(str(error)) from None
 
 
+def _trace_url(template: str) -> str:
+    if not re.fullmatch(r"https?://\S*\{trace_id\}\S*", template):
+        raise ValueError("give an http or https URL that has {trace_id} in it, and no spaces")
+    return template
+
+
 def _retention(text: object) -> int:
     length = parse_length(str(text))
     if length is None or not HOUR <= length <= 3650 * DAY:
@@ -90,6 +96,7 @@ class Settings(MeasureSettings):
     grpc: Address = "127.0.0.1:4317"
     http: Address = "127.0.0.1:4318"
     public_url: Annotated[str, AfterValidator(_url)] | None = None
+    trace_url: Annotated[str, AfterValidator(_trace_url)] | None = None
     retention: Annotated[int, BeforeValidator(_retention)] = 35 * DAY
     policy: PolicyConfig = PolicyConfig()
     tokens: dict[Annotated[str, Field(pattern=r"^\w[\w.@/-]{0,63}$")], Token] = Field(default={})

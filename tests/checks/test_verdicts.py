@@ -1,5 +1,7 @@
 """The verdicts of all scopes at once."""
 
+from dataclasses import replace
+
 
 def standings(service):
     return {each.record.project: each.result for each in service.verdicts()}
@@ -23,5 +25,9 @@ def test_each_pinned_scope_gets_the_verdict_of_its_own_check(shop, service):
         "quiet": "inconclusive",
         "canary": "pass",
     }
-    assert results["slower"].findings == shop.check(project="slower").findings
+    # Only a check of its own looks at traces.
+    checked = shop.check(project="slower").findings
+    assert results["slower"].findings == [
+        replace(each, examples=[], baseline_example=None) for each in checked
+    ]
     assert results["canary"].window.service_versions == ["2"]

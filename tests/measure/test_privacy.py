@@ -112,3 +112,25 @@ def test_free_text_reaches_neither_the_store_nor_the_logs(
         assert b"model-in-json" in content
         assert MARKER.encode() not in content
     assert MARKER not in caplog.text + "".join(capfd.readouterr())
+
+
+def test_free_text_reaches_neither_a_baseline_nor_the_causes(days, ingest, clock):
+    def send(version, ms):
+        clock.advance(MINUTE)
+        spans = []
+        for _ in range(40):
+            root = span(clock.now(), ms * 20)
+            ids = {"trace_id": root.trace_id, "parent_span_id": root.span_id}
+            steps = named_spans(clock.now(), TALKATIVE_NAMES + TALKATIVE_STEPS, **ids)
+            steps[0].start_time_unix_nano = root.start_time_unix_nano
+            spans += [root, *steps]
+        ingest.export(request(spans, version=version, resource={"process.command_line": MARKER}))
+        clock.advance(MINUTE)
+
+    send("1", 10)
+    pinned = days.pin()
+    send("2", 30)
+    result = days.check()
+    assert result.causes[0].step == "SELECT users"
+    assert "POST example.com" in repr(pinned)
+    assert MARKER not in repr((pinned, result))

@@ -96,17 +96,22 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
 
 
 def baseline_bytes(baseline: Baseline) -> bytes:
-    """Indented, with each figure, case and sketch on one line, so a diff shows what moved."""
+    """Indented, with each figure, case, step and sketch on one line, to keep diffs short."""
     document = msgspec.to_builtins(baseline)
     document["sketches"] = {
         name: msgspec.Raw(msgspec.json.encode(sketch)) for name, sketch in baseline.sketches.items()
     }
     for key in ("cases", "case_figures"):
-        document[key] = {
-            name: msgspec.Raw(msgspec.json.format(msgspec.json.encode(case), indent=0))
-            for name, case in document[key].items()
-        }
+        document[key] = {name: _one_line(case) for name, case in document[key].items()}
+    for profile in document["profiles"]["operations"].values():
+        profile["steps"] = [*map(_one_line, profile["steps"])]
+    if not baseline.profiles.operations:
+        document["profiles"] = _one_line(baseline.profiles)
     return printable_json(_lay_out(document, b"\n").decode()).encode() + b"\n"
+
+
+def _one_line(value: Any) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.format(msgspec.json.encode(value), indent=0))
 
 
 def _lay_out(value: Any, newline: bytes) -> bytes:

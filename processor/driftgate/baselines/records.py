@@ -156,9 +156,12 @@ class Records:
 
     def _readdressed(self, scope: Scope, record: Record) -> Baseline:
         """A record is valid through any address of its store, so it takes on the caller's."""
+        # Whoever pinned it may have been allowed to read more projects than the caller is.
+        profiles = record.baseline.profiles.limited_to(self._grant.covers)
+        baseline = replace(record.baseline, profiles=profiles)
         if not self._address.owns(record):
-            return record.baseline
-        return replace(record.baseline, source=self._address.source(scope))
+            return baseline
+        return replace(baseline, source=self._address.source(scope))
 
     def _owned(self, scope: Scope, record: Record) -> Baseline:
         if not self._address.owns(record):

@@ -55,6 +55,7 @@ def require_known_version(version: int) -> None:
 def _faults(baseline: Baseline) -> Iterator[str]:
     yield from _source_faults(baseline)
     yield from _time_faults(baseline)
+    yield from _profile_faults(baseline)
     yield from _figure_faults("metrics", baseline.metrics)
     for index, row in enumerate(baseline.breakdown):
         yield from _figure_faults(f"breakdown[{index}].metrics", row.metrics)
@@ -116,6 +117,21 @@ def _time_faults(baseline: Baseline) -> Iterator[str]:
             period_start(window.period, 0)
         except DriftgateError as error:
             yield f"window.period: {error}"
+
+
+def _profile_faults(baseline: Baseline) -> Iterator[str]:
+    for name, profile in baseline.profiles.operations.items():
+        where = f"profiles.operations[{name!r}]"
+        if not re.fullmatch("[0-9a-f]{32}", profile.trace_id):
+            yield f"{where}.trace_id must be 32 hexadecimal digits"
+        if profile.at.tzinfo is None or not _FIRST_YEAR <= profile.at.year < MAXYEAR:
+            yield f"{where}.at must be a time with its zone, as in 2026-03-01T09:00:00Z"
+        amounts = [profile.ms, profile.slow_ms]
+        for step in profile.steps:
+            amounts += [each for each in vars(step).values() if isinstance(each, int | float)]
+            amounts += step.callees.values()
+        if not (_are_amounts(amounts) and 0 < profile.requests < _MOST_SAMPLES):
+            yield f"{where} must have requests, and amounts that are finite and not negative"
 
 
 def _figure_faults(path: str, figures: dict[str, Figure]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from driftgate.documents.cases import Case
+from driftgate.documents.causes import Profiles
 from driftgate.documents.figures import CaseFigures, Count, Figure, Row, Sketch, Source, Window
 
 Action = Literal["snapshot", "import", "rebind", "restore", "delete"]
@@ -45,6 +46,8 @@ class Baseline:
     cases: dict[str, Case] = field(default_factory=dict)
     case_figures: CaseFigures = field(default_factory=dict)
     history: History = field(default_factory=History)
+    profiles: Profiles = field(default_factory=Profiles)
+    """The steps of sampled requests, from which a check finds the causes of a drift."""
     sketches: dict[str, Sketch] = field(default_factory=dict)
 
 

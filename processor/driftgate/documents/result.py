@@ -1,9 +1,11 @@
 """The answer to a check. Every verdict has this one shape."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal
 
 from driftgate.documents.cases import CaseComparison
+from driftgate.documents.causes import Cause, Example, Place
 from driftgate.documents.figures import Dimension, Source, Window, Worse
 from driftgate.errors import DriftgateError
 
@@ -70,6 +72,13 @@ class Finding:
     reason: str | None = None
     explanation: list[str] = field(default_factory=list)
     """Of drift: where it comes from."""
+    causes: list[Cause] = field(default_factory=list)
+    """Of a timing or a cost that got worse: the steps that rose, the largest first."""
+    places: list[Place] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+    """Up to three traces that show the drift."""
+    baseline_example: Example | None = None
+    """A usual trace of the baseline, to compare them with."""
 
     @property
     def improved(self) -> bool:
@@ -109,6 +118,10 @@ class CheckResult:
     baseline_window: Window | None = None
     findings: list[Finding] = field(default_factory=list)
     breakdown: list[RowFinding] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
+    """Those of the first finding that has any. The summary names the first."""
+    began_at: datetime | None = None
+    """When the drift began, if that was partway through the window."""
     cases: CaseComparison | None = None
     """Null unless results were given and judged."""
     only: Part | None = None

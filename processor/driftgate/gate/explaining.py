@@ -1,6 +1,6 @@
 """Why a metric drifted: the rows that carry it, a changed unit, or the parts of cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from driftgate.documents.baseline import Baseline
@@ -16,6 +16,7 @@ _LEAST_NEW_SHARE = 0.02
 _PER_CALL, _PER_REQUEST = "cost_per_call_usd", "cost_per_request_usd"
 _LEAST_FACTOR = 0.005
 _LEAST_SHARE_MOVE = 0.02
+_MOST_MODELS = 5
 
 
 def explain(
@@ -127,7 +128,7 @@ def split_cost(metric: str, baseline: Baseline, figures: Figures) -> Iterator[Re
     before, after = _Bill.of(baseline.breakdown), _Bill.of(figures.breakdown)
     factors = {"calls_per_request": ratio(metric) / per_call} if metric == _PER_REQUEST else {}
     if before.is_by_token and after.is_by_token:
-        price = after.total("cost_usd") / after.tokens / (before.total("cost_usd") / before.tokens)
+        price = _price_ratio(before, after)
         factors |= {"tokens_per_call": per_call / price, "price_per_token": price}
     else:
         price = factors["cost_per_call"] = per_call
@@ -142,6 +143,51 @@ def split_cost(metric: str, baseline: Baseline, figures: Figures) -> Iterator[Re
     ]
     has_causes = causes and abs(price - 1) >= _LEAST_FACTOR
     yield because("factors_and_causes" if has_causes else "factors", factors=parts, causes=causes)
+    if before.is_by_token and after.is_by_token and len(before.by_model | after.by_model) > 1:
+        requests = [side.metrics.get(_PER_REQUEST, ABSENT).samples for side in (baseline, figures)]
+        yield from _by_model(before, after, requests, repriced)
+
+
+def _price_ratio(before: _Bill, after: _Bill) -> float:
+    """The change in a token's price that is not due to longer or shorter calls.
+
+    Each model's tokens a call are held as they were. Otherwise, longer calls to a dear model would
+    look like a higher price.
+    """
+    cost = tokens = 0.0
+    for model, usage in after.by_model.items():
+        old = before.by_model.get(model, usage)
+        held = _tokens(old) / max(old.calls, 1) * max(usage.calls, 1)
+        cost += (usage.cost_usd or 0) / _tokens(usage) * held
+        tokens += held
+    return cost / tokens / (before.total("cost_usd") / before.tokens)
+
+
+def _by_model(
+    before: _Bill, after: _Bill, requests: Sequence[int], repriced: Collection[str]
+) -> Iterator[Reason]:
+    """What changed within each model that both sides called, the dearest first."""
+    both = [model for model in after.by_model if model in before.by_model]
+    both.sort(key=lambda model: -(after.by_model[model].cost_usd or 0))
+    for model in both[:_MOST_MODELS]:
+        old, new = before.by_model[model], after.by_model[model]
+        calls = max(new.calls, 1) / max(old.calls, 1)
+        ratios = {"calls_per_request": calls * requests[0] / requests[1]} if all(requests) else {}
+        ratios["tokens_per_call"] = _tokens(new) / _tokens(old) / calls
+        parts = [
+            because("factor", name=name, change=ratio - 1)
+            for name, ratio in ratios.items()
+            if abs(ratio - 1) >= _LEAST_FACTOR
+        ]
+        parts += _price_causes(_Bill({model: old}), _Bill({model: new}))
+        if model in repriced:
+            yield because("in_model", model=model, factors=[*parts, because("other_price")])
+        elif parts:
+            yield because("in_model", model=model, factors=[*parts, because("same_rates")])
+
+
+def _tokens(usage: Usage) -> int:
+    return usage.input_tokens + usage.output_tokens
 
 
 def usage_move(before: Figure, after: Figure) -> Iterator[Reason]:

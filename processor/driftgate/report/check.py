@@ -4,6 +4,7 @@ from driftgate.documents.result import CheckResult, Finding, NewRow, RowFinding
 from driftgate.documents.wording import by_reason, change, counted
 from driftgate.gate.metrics import METRICS
 from driftgate.report import parts
+from driftgate.report.causes import print_causes
 from driftgate.report.parts import print_cases
 from driftgate.report.terminal import Cell, Terminal
 
@@ -50,6 +51,7 @@ def print_evidence(terminal: Terminal, result: CheckResult) -> None:
     rows_apart = _unlike_totals(result)
     _print_movers(terminal, rows_apart, headings)
     _print_explanations(terminal, result.findings)
+    print_causes(terminal, result)
     parts.section(terminal, "New", map(new_row_line, result.new[: parts.MOST_ROWS]))
     parts.hidden_rows(terminal, len(result.new) - parts.MOST_ROWS)
     parts.section(terminal, "No pass is possible", result.doubts)

@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from driftgate.documents.result import CheckResult, Finding
 from driftgate.documents.wording import counted
 from driftgate.report.cases import figure_name
+from driftgate.report.causes import trace_lines
 from driftgate.report.check import finding_cells, new_row_line, sensitivity_line, verdict_title
 from driftgate.report.escaping import clipped
 
@@ -61,10 +62,10 @@ def _entries(result: CheckResult) -> Iterator[ReportEntry]:
     ]
     yield ReportEntry("verdict", _state(result.verdict), message, details)
     for finding in result.findings:
-        yield _of_finding(f"metric {finding.metric}", finding)
+        yield _of_finding(f"metric {finding.metric}", finding, result)
     for row in result.breakdown:
         if row.blocks:
-            yield _of_finding(f"metric {row.metric} of {row.dimension} {row.name}", row)
+            yield _of_finding(f"metric {row.metric} of {row.dimension} {row.name}", row, result)
     for metric, reason in result.not_gated.items():
         yield ReportEntry(f"metric {metric}", "skipped", f"Not gated: {reason}")
     if result.cases:
@@ -80,12 +81,14 @@ def _entries(result: CheckResult) -> Iterator[ReportEntry]:
             yield ReportEntry(f"case {case.case}", _state(case.status), case.reason)
 
 
-def _of_finding(name: str, finding: Finding) -> ReportEntry:
+def _of_finding(name: str, finding: Finding, result: CheckResult) -> ReportEntry:
     before, after, delta, allowed, samples, _ = finding_cells(finding)
     message = (
         f"{finding.status}: {before} to {after} ({delta}), allowed {allowed}, samples {samples}"
     )
     details = [*filter(None, [finding.reason]), *finding.explanation]
+    details += trace_lines(finding, result.source)
+    details += (f"trace {each.url or each.trace_id}" for each in finding.examples)
     return ReportEntry(name, _state(finding.status), message, details)
 
 

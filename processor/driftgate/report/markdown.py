@@ -17,11 +17,12 @@ _CUT = "\nThe rest did not fit; `--format json` has it all.\n"
 _IN_A_LINK = ":/?&=%+[]"
 _MARKS = {"pass": "✅", "drift": "❌"}
 _WORD = re.compile(r"`(driftgate [^`]+)`([.,;]?)(?!\S)|\S+")
-# Matches words that need no escaping: harmless characters, a dollar amount, or a time.
+# Matches words that need no escaping: harmless characters, a dollar amount, a time or an arrow.
 _PLAIN = re.compile(
     r"""(?!.*www\.)
     (?: [^\W_] | (?<=[^\W_])_(?=[^\W_]) | [-+±.,;'"()%/=?] | (?<=\d):(?=\d\d(?::\d\d|Z)) )+ :?
-    | [-+±(]* \$[\d.,]+ [),;]*""",
+    | [-+±(]* \$[\d.,]+ [),;]*
+    | ->""",
     re.VERBOSE | re.IGNORECASE,
 )
 _BLOCK_MARKER = re.compile(r"^(\d*)([-+=.)])")
@@ -54,7 +55,8 @@ class _Markdown(Terminal):
         self._add_line(_unmarked(_inline(parts)))
 
     def link(self, label: str, url: str) -> None:
-        self._add_line(f"[{label}]({quote(url, safe=_IN_A_LINK)})")
+        target = "#".join(quote(part, safe=_IN_A_LINK) for part in url.split("#", 1))
+        self._add_line(f"[{label}]({target})")
 
     def _add_line(self, markdown: str) -> None:
         if self._in_paragraph:

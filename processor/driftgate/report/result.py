@@ -39,6 +39,7 @@ def describe(judgement: Judgement, terms: Terms = OF_BASELINE) -> CheckResult:
         baseline_window=judgement.baseline_window,
         findings=[in_words(each, terms) for each in judgement.totals],
         breakdown=[row for row in rows if isinstance(row, RowFinding)],
+        causes=next(filter(None, (each.finding.causes for each in judgement.decisive)), []),
         new=[
             NewRow(
                 dimension=row.dimension,

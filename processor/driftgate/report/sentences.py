@@ -167,7 +167,19 @@ SENTENCES = {
     "new_row": "{row.dimension} {row.name!r} ({value:amount}, {share:.0%} of samples)",
     "mix_moved": "The mix of operations moved ({name!r} {shares:shares}), so totals were compared "
     "at one mix.",
+    # Causes
+    "agent_time": "a request of {operation!r} spends {models:pair} in models, {tools:pair} in "
+    "tools and {rest:pair} in other code, and makes {calls:pair} calls",
+    "thin_sample": "The trace sample is thin, so a cause may be missed: it has {counts[0]:,} whole "
+    "requests of {operation!r} for {baseline} and {counts[1]:,} for {window}.",
+    "broken_traces": "{share:.0%} of the sampled traces of {operation!r} lack a span, and were "
+    "left out of the causes.",
+    "callees_not_followed": "Requests were not followed into other projects, which kept too few of "
+    "these traces. Their time is shown in the steps that call them.",
     # Cost
+    "in_model": "{model!r}: {factors:, }",
+    "other_price": "new rates",
+    "same_rates": "rates unchanged",
     "factors": "{factors:, }",
     "factors_and_causes": "{factors:, } ({causes:; })",
     "factor": "{name:words} {change:+.1%}",
@@ -200,6 +212,7 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "amount": lambda pair: amount(*pair),
     "change": lambda move: change(*move),
     "movement": lambda move: movement(*move),
+    "pair": lambda move: " -> ".join(dict.fromkeys(amount(each, move[2]) for each in move[:2])),
     "shares": lambda pair: "{:.0%} to {:.0%}".format(*pair),
     "words": lambda name: name.replace("_", " "),
 }

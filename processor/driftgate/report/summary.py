@@ -10,6 +10,7 @@ from driftgate.documents.result import PASSING, Finding, RowFinding
 from driftgate.documents.wording import change, counted, duration, first_few, listed
 from driftgate.gate.findings import Judged
 from driftgate.gate.judge import Judgement
+from driftgate.report.causes import closing_words
 from driftgate.report.sentences import Terms, say
 
 LONGEST = 177
@@ -49,6 +50,9 @@ def summarise(judgement: Judgement, terms: Terms) -> str:
     else:
         drifted = _drifted(findings)
         wordings = list(_drift(release, drifted, undecided, _places(judgement)))
+        causes = closing_words(findings, judgement.figures.source)
+        # A cause is worth more than the figures of every metric, but not more than the version.
+        wordings[:0] = [each + cause for cause in causes for each in wordings[:-1]]
     fitting = (
         wording
         for wording in (*(each + new for each in wordings[:3]), *wordings)

@@ -8,7 +8,8 @@ from driftgate.baselines.pinning import with_todays_names
 from driftgate.baselines.records import document_scope
 from driftgate.baselines.validation import validate_baseline
 from driftgate.cases.comparing import judge_cases
-from driftgate.clock import DEFAULT_PERIOD, TimeRange
+from driftgate.causes.tracing import with_causes
+from driftgate.clock import DEFAULT_PERIOD, TimeRange, to_datetime
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figures, Source
 from driftgate.documents.reasons import Reason, because
@@ -73,6 +74,8 @@ def check_metrics(
     question: Question,
     options: CheckOptions,
     baseline: Baseline | None,
+    *,
+    find_causes: bool = True,
 ) -> CheckResult:
     """The five steps, against a baseline or else against the question's control."""
     activity = read_activity(reader, source.scope, question.now, context.store_trouble)
@@ -116,13 +119,17 @@ def check_metrics(
     )
 
     step = next_step(judgement, options, question.selection)
+    since = _when_it_began(reader, activity, judgement, policy.min_samples) if baseline else None
+    if find_causes:
+        pinned = baseline.profiles if baseline else None
+        judgement = with_causes(judgement, pinned, since, reader, context.grant, context.settings)
     if baseline is None:
         return replace(describe(judgement, OF_CONTROL), **step._asdict())
-    since = _when_it_began(reader, activity, judgement, policy.min_samples)
+    began_at = to_datetime(since) if since else None
     if since is None and not (choice.is_whole and judgement.figures is sides[0][1]):
         since = judgement.figures.window.range.start
     accept = accept_command(question.selection, options, judgement, since)
-    return replace(describe(judgement), accept_command=accept, **step._asdict())
+    return replace(describe(judgement), accept_command=accept, began_at=began_at, **step._asdict())
 
 
 def _with_baseline(context: Context, question: Question, options: CheckOptions) -> CheckResult:

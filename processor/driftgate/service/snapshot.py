@@ -11,6 +11,8 @@ from driftgate.baselines.pinning import pin, with_request_usage
 from driftgate.baselines.records import replacement_changes
 from driftgate.baselines.validation import validate_baseline
 from driftgate.cases.comparing import passing, pinnable
+from driftgate.causes.profiles import read_profiles
+from driftgate.causes.sample import Sample, Subject
 from driftgate.clock import (
     DAY,
     DEFAULT_PERIOD,
@@ -123,7 +125,10 @@ def _pin_spans(
     window = replace(window, end=mark_end(context.database, project, scope.environment, window.end))
     with context.reader() as reader:
         activity = read_activity(reader, scope, now)
-        return pin_window(context, reader, activity, selection, options, window, now)
+        baseline, notes = pin_window(context, reader, activity, selection, options, window, now)
+        subject = Subject(scope, baseline.window.service_versions, baseline.window.range)
+        profiles = read_profiles(Sample(reader.connection, context.grant), subject)
+    return replace(baseline, profiles=profiles), notes
 
 
 def pin_window(

@@ -68,7 +68,10 @@ def _check(
         baseline = records.checkable(record)
         selection = Selection(**vars(baseline.source.scope))
         question = Question(selection=selection, now=now, asker="watcher")
-        result = check_metrics(context, reader, baseline.source, question, CheckOptions(), baseline)
+        # These verdicts are shared among tokens, and a cause may name another project.
+        result = check_metrics(
+            context, reader, baseline.source, question, CheckOptions(), baseline, find_causes=False
+        )
     except DriftgateError as error:
         return as_check_result(error)
     except SQLAlchemyError:

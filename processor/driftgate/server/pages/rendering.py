@@ -17,7 +17,7 @@ from markupsafe import Markup
 
 from driftgate.documents import wording
 from driftgate.gate.metrics import METRICS, unit_of
-from driftgate.report import parts
+from driftgate.report import causes, parts
 from driftgate.report.check import delta_cell, sensitivity_line, tolerance_cell, typical_line
 from driftgate.report.escaping import command, printable
 from driftgate.server.pages import panels
@@ -63,6 +63,7 @@ def _templates() -> Environment:
         unit_of=unit_of,
         typical_line=typical_line,
         sensitivity_line=sensitivity_line,
+        cause_groups=causes.groups,
         METRICS=METRICS,
         panels=panels,
     )

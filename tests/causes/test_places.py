@@ -1,0 +1,58 @@
+"""A drift says where its slow or failed requests gather, and since when."""
+
+from driftgate.clock import MINUTE, to_instant
+from tests.causes.conftest import served
+
+HEALTHY = served("GET /items", 100)
+
+
+def places(result):
+    return {(p.attribute, p.value) for each in result.findings for p in each.places}
+
+
+def in_regions(system, version, eu_ms, us_ms):
+    for region, ms in (("eu", eu_ms), ("us", us_ms)):
+        for pod in range(3):
+            resource = {"cloud.region": region, "k8s.pod.name": f"{region}-{version}-{pod}"}
+            system.send(
+                served("GET /items", ms), 60, version=version, resource=resource, sigma=0.25
+            )
+
+
+def test_one_slow_region_of_two_is_named(system):
+    in_regions(system, "1", 100, 100)
+    system.pin()
+    in_regions(system, "2", 200, 100)
+    result = system.check()
+    assert places(result) == {("cloud.region", "eu")}
+    assert "Mostly in cloud.region eu." in result.summary
+
+
+def test_a_slowdown_everywhere_names_no_place(system):
+    in_regions(system, "1", 100, 100)
+    system.pin()
+    in_regions(system, "2", 140, 140)
+    result = system.check()
+    assert (result.verdict, places(result)) == ("drift", set())
+
+
+def test_one_failing_pod_of_thirty_is_named(system):
+    system.send(HEALTHY, 3_000)
+    system.pin()
+    for pod in range(30):
+        resource = {"cloud.region": "eu" if pod % 2 else "us", "k8s.pod.name": f"shop-{pod}"}
+        system.send(served("GET /items", 100, failed=pod == 7), version="2", resource=resource)
+    result = system.check()
+    assert places(result) == {("k8s.pod.name", "shop-7")}
+    (errors,) = (each for each in result.findings if each.status == "drift")
+    assert [system.traces[each.trace_id].failed for each in errors.examples] == [True] * 3
+    assert errors.causes == []
+
+
+def test_a_change_within_a_release_has_its_time(days, clock):
+    days.run(60, {})
+    days.pin()
+    days.run(20, {"version": "2"})
+    began = clock.now()
+    days.run(25, {"version": "2", "ms": 200})
+    assert abs(to_instant(days.check().began_at) - began) <= MINUTE
