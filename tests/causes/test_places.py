@@ -1,7 +1,7 @@
 """A drift says where its slow or failed requests gather, and since when."""
 
 from driftgate.clock import MINUTE, to_instant
-from tests.causes.conftest import served
+from tests.causes.conftest import called, served
 
 HEALTHY = served("GET /items", 100)
 
@@ -47,6 +47,19 @@ def test_one_failing_pod_of_thirty_is_named(system):
     (errors,) = (each for each in result.findings if each.status == "drift")
     assert [system.traces[each.trace_id].failed for each in errors.examples] == [True] * 3
     assert errors.causes == []
+
+
+def test_a_slow_pod_of_a_callee_is_named_with_its_project(system):
+    def send(version, slow_pod):
+        for pod in [0, 1, 2, 3] * 5:
+            callee = called("cart", "GET /cart", 200 if pod == slow_pod else 50)
+            resource = {"k8s.pod.name": f"pod-{pod}"}
+            system.send(served("GET /items", 10, callee), 10, version=version, resource=resource)
+
+    send("1", None)
+    system.pin()
+    send("2", 3)
+    assert "Mostly in k8s.pod.name pod-3 in cart." in system.check().summary
 
 
 def test_a_change_within_a_release_has_its_time(days, clock):

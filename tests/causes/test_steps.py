@@ -7,6 +7,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from driftgate.baselines.file import read_baseline, write_baseline
 from driftgate.causes import sample
+from driftgate.causes.profiles import MOST_STEPS
 from driftgate.clock import HOUR
 from driftgate.config import Settings
 from driftgate.documents.causes import Profiles
@@ -184,6 +185,17 @@ def test_a_callee_that_keeps_few_traces_is_not_followed(system, database, clock)
     result = system.check()
     assert named(result) == [("shop", "GET")]
     assert any("not followed into other projects" in note for note in result.notes)
+
+
+def test_a_step_that_was_too_small_to_pin_is_not_called_new(system):
+    def many(ms):
+        others = [Work(f"step_{letter}{other}", 1) for letter in "ghijkl" for other in "mnopqr"]
+        return served("GET /items", 5, *others, Work("tiny", ms))
+
+    (cause,) = system.release(many(0.01), many(30), 40).causes
+    assert (cause.step, cause.baseline_count) == ("tiny", None)
+    pinned = system.service.baseline("shop", None, None).profiles.operations["GET /items"]
+    assert len(pinned.steps) == MOST_STEPS
 
 
 def test_a_canary_is_compared_with_its_control(system):

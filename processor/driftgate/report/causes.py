@@ -6,10 +6,10 @@ from driftgate.documents.causes import Cause, Example, Place
 from driftgate.documents.figures import Source
 from driftgate.documents.result import CheckResult, Finding
 from driftgate.documents.wording import amount, listed, moment
-from driftgate.report.escaping import clipped
+from driftgate.report.escaping import printable
 from driftgate.report.terminal import Terminal
 
-_LONGEST_NAME = 40
+_LONGEST_NAME, _LONGEST_IN_CLOSING = 120, 40
 _MOST_GROUPS = 3
 _SAME_COUNT = 0.05
 
@@ -25,11 +25,11 @@ def closing_words(findings: Sequence[Finding], source: Source) -> list[str]:
     if not (found := traced(findings)):
         return []
     causes, places = found[0].causes, found[0].places
-    where = f" Mostly in {_place_name(places[0], source)}." if places else ""
+    where = f" Mostly in {_place_name(places[0], source, _LONGEST_IN_CLOSING)}." if places else ""
     if not causes:
         return [where] if where else []
     cause = causes[0]
-    name = _step_name(cause, source)
+    name = _step_name(cause, source, _LONGEST_IN_CLOSING)
     note = ", at the provider" * cause.is_provider + ", after its release" * bool(cause.released_at)
     full = f" Cause: {name}: {_movement(cause)}{note}."
     return [*dict.fromkeys([full + where, full, f" Cause: {name}."])]
@@ -75,7 +75,7 @@ def trace_lines(finding: Finding, source: Source | None) -> Iterator[str]:
     for cause in finding.causes:
         line = f"{_step_name(cause, source)}: {_movement(cause)}"
         if cause.operation != cause.step:
-            line += f" of {clipped(cause.operation, _LONGEST_NAME)}"
+            line += f" of {_short(cause.operation, _LONGEST_NAME)}"
         if cause.is_provider:
             line += "; the model, calls and tokens are the same, so the provider got slower"
         if cause.released_at:
@@ -92,21 +92,26 @@ def trace_lines(finding: Finding, source: Source | None) -> Iterator[str]:
         )
 
 
-def _step_name(cause: Cause, source: Source | None) -> str:
-    name = " ".join(filter(None, [cause.step, cause.model]))
-    if cause.operation == cause.step and cause.kind == "code" and not _of(cause.project, source):
-        return f"{clipped(name, _LONGEST_NAME)} itself"
-    return clipped(name, _LONGEST_NAME) + _of(cause.project, source)
+def _step_name(cause: Cause, source: Source | None, longest: int = _LONGEST_NAME) -> str:
+    name = _short(" ".join(filter(None, [cause.step, cause.model])), longest)
+    elsewhere = _of(cause.project, source, longest)
+    is_itself = cause.operation == cause.step and cause.kind == "code" and not elsewhere
+    return f"{name} itself" if is_itself else name + elsewhere
 
 
-def _place_name(place: Place, source: Source | None) -> str:
-    return clipped(f"{place.attribute} {place.value}", 2 * _LONGEST_NAME) + _of(
-        place.project, source
-    )
+def _place_name(place: Place, source: Source | None, longest: int = _LONGEST_NAME) -> str:
+    name = f"{_short(place.attribute, longest)} {_short(place.value, longest)}"
+    return name + _of(place.project, source, longest)
 
 
-def _of(project: str, source: Source | None) -> str:
-    return "" if source and source.project == project else f" in {clipped(project, _LONGEST_NAME)}"
+def _of(project: str, source: Source | None, longest: int) -> str:
+    return "" if source and source.project == project else f" in {_short(project, longest)}"
+
+
+def _short(name: str, longest: int) -> str:
+    """Cuts the middle out of a long name, because a method or a pod is told by its end."""
+    shown, kept = printable(name), (longest - 3) // 2
+    return shown if len(shown) <= longest else f"{shown[:kept]}...{shown[-kept:]}"
 
 
 def _movement(cause: Cause) -> str:
