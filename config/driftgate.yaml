@@ -42,10 +42,12 @@ limits:
   tools: 500
   steps: 2000
 
-# The sample of whole traces: the most spans for each version in an hour, and for each environment
-# of a project in all. A span keeps these attributes of its resource, of which there may be 8.
+# The sample of whole traces: the most spans in an hour for each version and for the whole server,
+# and the most for each environment of a project in all. A span keeps these attributes of its
+# resource, of which there may be 8.
 sample:
-  spans_an_hour: 50000
+  spans_an_hour: 20000
+  server_spans_an_hour: 1000000
   spans: 500000
   resource_attributes: [cloud.region, cloud.availability_zone, k8s.cluster.name, k8s.pod.name]
 

@@ -12,7 +12,7 @@ from driftgate.otlp import compression, from_json, scan
 from driftgate.series import fold
 from driftgate.server import api_route
 from driftgate.store import WAIT_SECONDS, database
-from driftgate.traces import cases
+from driftgate.traces import cases, stretches
 from tests.deploy.programs import PAGE
 
 UNITS = {"": 1, "s": 1, "MiB": 1 << 20, "min": MINUTE, "days": DAY}
@@ -39,6 +39,8 @@ def test_every_stated_limit_is_the_codes():
         "A wait": WAIT_SECONDS,
         "Windows": database._READERS,
         "`sample.spans_an_hour`": settings.sample.spans_an_hour,
+        "`sample.server_spans_an_hour`": settings.sample.server_spans_an_hour,
+        "The smallest share": stretches.QUIET_SPANS,
         "`sample.spans`": settings.sample.spans,
         "Cases": cases.MAX_CASES,
         "Tries": cases.MAX_TRIES,

@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 
 from driftgate.clock import DAY, HOUR, MINUTE, TimeRange
 from driftgate.grant import Grant
+from driftgate.ingest.upkeep import Upkeep
 from driftgate.measure.rows import FAILED, LLM, REQUEST
 from driftgate.measure.settings import Limits, SampleSettings
 from driftgate.store.schema import case_hours, sampled_spans, stretches
@@ -135,6 +136,35 @@ def test_a_flood_leaves_other_projects_and_versions_whole(ingest, upkeep, clock,
     upkeep.run()
     assert sizes(traces("quiet")) == {2: 50}
     assert list(cases(versions=["ci"]).values()) == [ONE_TRY] * 100
+
+
+def test_busy_projects_share_the_servers_limit(
+    database, settings, clock, traces, cases, monkeypatch
+):
+    monkeypatch.setattr("driftgate.traces.stretches.QUIET_SPANS", 50)
+    sample = SampleSettings(spans_an_hour=1000, server_spans_an_hour=600)
+    settings = settings.model_copy(update={"sample": sample})
+    ingest, upkeep = Ingest(database, settings, clock), Upkeep(database, settings, clock)
+
+    def send(counts):
+        for project, count in counts.items():
+            ingest.export(request([span(clock.now()) for _ in range(count)], project))
+        upkeep.fold()
+        return [len(traces(project)) for project in counts]
+
+    quiet = {f"quiet{number}": 50 for number in range(12)}
+    *others, flood, busy = send(quiet | {"flood": 6400, "busy": 300})
+    assert (others, busy) == ([50] * 12, 300)
+    assert 100 < flood <= 300
+
+    ingest.export(request(suite_of(clock.now(), 100), version="ci"))
+    late, *crowd = send({"late": 50} | {f"busy{number}": 280 for number in range(12)})
+    assert late == 50
+    assert 5 < min(crowd) <= max(crowd) <= 50
+    assert list(cases(versions=["ci"]).values()) == [ONE_TRY] * 100
+
+    clock.advance(3 * HOUR)
+    assert send({"alone": 600}) == [600]
 
 
 def test_thinning_drops_whole_tries(ingest, upkeep, clock, cases):

@@ -17,7 +17,8 @@ from driftgate.store.database import Database
 from driftgate.traces import stretches
 
 _CATCH_UP_EVERY = SECOND
-_SAMPLED_BETWEEN_LOOKS = 10_000
+# A look at the thresholds costs more for each that it reads, so with many it is done less often.
+_SAMPLED_BETWEEN_LOOKS, _AND_FOR_EACH_THRESHOLD = 10_000, 100
 
 
 class NotNewError(Exception):
@@ -51,7 +52,7 @@ class Ingest:
         self._seen = Seen()
         self._has_replicas = database.kind == "database"
         self._last_fold = self._caught_up_at = 0
-        self._looked_at = self._sampled_since = 0
+        self._looked_at = self._until_look = 0
         self._knows_journal = False
         self._catch_up(clock.now())
 
@@ -128,14 +129,14 @@ class Ingest:
 
     def _follow_sample(self, batches: Sequence[Batch], now: int) -> None:
         """Learns how far folds have thinned the trace sample, so as not to write what they drop."""
-        self._sampled_since += sum([len(batch.sampled.spans) for batch in batches if batch.sampled])
-        is_due = abs(now - self._looked_at) >= _CATCH_UP_EVERY
-        if is_due or self._sampled_since >= _SAMPLED_BETWEEN_LOOKS:
+        self._until_look -= sum([len(batch.sampled.spans) for batch in batches if batch.sampled])
+        if self._until_look <= 0 or abs(now - self._looked_at) >= _CATCH_UP_EVERY:
             with self._database.read() as connection:
                 thresholds = stretches.recent_thresholds(connection)
                 with_cases = stretches.streams_with_cases(connection, now)
             self._measurer.sampler.follow(thresholds, with_cases)
-            self._looked_at, self._sampled_since = now, 0
+            self._looked_at = now
+            self._until_look = _SAMPLED_BETWEEN_LOOKS + _AND_FOR_EACH_THRESHOLD * len(thresholds)
 
     def _save_labels(self, batches: Sequence[Batch], now: int) -> None:
         """Stores new labels. They must be committed before the rows that refer to them."""

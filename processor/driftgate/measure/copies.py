@@ -1,6 +1,7 @@
 """Finds the calls that several instrumentations each reported, and merges those copies into one."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,18 +19,25 @@ _MAX_CANDIDATES = 1000
 _SLACK_MS = 50.0
 
 
+@lru_cache(maxsize=4096)
+def _model_ids(served: str, asked: str) -> tuple[int, int]:
+    return stable_id(served), stable_id(plain_name(asked))
+
+
 def _traits(labels: Sequence[Label]) -> tuple[Array, Array]:
     """Returns each label's traits, and a mask of all the reporters in its stream, one bit each."""
-    reporters: dict[object, dict[str, int]] = {}
-    traits = np.zeros(len(labels), _TRAITS)
+    reporters: dict[int, dict[str, int]] = {}
+    traits = [(0, 0, 0, 0, 0)] * len(labels)
     for index, label in enumerate(labels):
-        bits, detail = reporters.setdefault(label.stream, {}), label.detail
+        stream, detail = label.stream.id, label.detail
+        bits = reporters.setdefault(stream, {})
         if detail.reporter:
-            bit = bits.setdefault(detail.reporter, 1 << min(len(bits), 61))
-            models = stable_id(detail.served_model), stable_id(plain_name(detail.model))
-            traits[index] = label.stream.id, bit, *models, detail.trust
-    every = [(1 << min(len(reporters[label.stream]), 62)) - 1 for label in labels]
-    return traits, np.array(every, np.int64)
+            if detail.reporter not in bits:
+                bits[detail.reporter] = 1 << min(len(bits), 61)
+            served, asked = _model_ids(detail.served_model, detail.model)
+            traits[index] = stream, bits[detail.reporter], served, asked, detail.trust
+    counts = np.array([len(reporters[label.stream.id]) for label in labels], np.int64)
+    return np.array(traits, _TRAITS), (1 << np.minimum(counts, 62)) - 1
 
 
 class Copies:

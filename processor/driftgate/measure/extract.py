@@ -38,7 +38,7 @@ from driftgate.measure.rows import (
     USAGE,
     WORK,
 )
-from driftgate.measure.sampling import hash_label, trace_rank
+from driftgate.measure.sampling import hash_label, look_up, trace_rank
 from driftgate.otlp.keys import (
     ABSENT,
     CLIENT,
@@ -262,6 +262,8 @@ def extract(
     samples: Array,
     calls: Array,
     rejected: Array,
+    thinned: Array,
+    with_cases: Array,
     stretches: Array,
     picked: Array,
 ) -> tuple[int, int, int, int, int]:
@@ -269,9 +271,10 @@ def extract(
 
     `labels` has, for each span, a label to use instead of its plan's, or 0.
     `layout` is a `Columns`, then each user-defined metric's column (0 for the span's duration).
-    `stretches` has, for each shape, the trace sample's threshold and whether its stream has cases.
+    `thinned` and `with_cases` are the Sampler's, and `stretches` is room for `look_up`'s results.
     `picked` gets each span under the threshold, and its row: in `samples`, or inverted in `calls`.
     """
+    look_up(plans, thinned, with_cases, stretches)
     where = Columns(*to_fixed_tuple(layout, _LAYOUT_WIDTH))
     all_numbers = columns.view(np.float64)
     sample_count = call_count = picked_count = accepted = digest = 0

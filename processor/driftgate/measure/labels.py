@@ -1,11 +1,16 @@
 """Labels say what a row measures: its stream, operation, model and so on. Rows hold only the id."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import msgspec
+import numpy as np
 import xxhash
+
+from driftgate.kernels.compiling import Array
+from driftgate.kernels.hashing import distinct
 
 
 def stable_id(*parts: object) -> int:
@@ -69,3 +74,10 @@ class Label:
     @cached_property
     def id(self) -> int:
         return stable_id(self.stream.id, self.detail)
+
+
+def number_streams(streams: Sequence[Stream]) -> tuple[Array, list[Stream]]:
+    """Numbers the distinct streams. Returns each item's number, and those streams."""
+    # By id, because hashing a stream runs Python.
+    numbers, examples = distinct(np.array([stream.id for stream in streams], np.int64))
+    return numbers, [streams[example] for example in examples.tolist()]

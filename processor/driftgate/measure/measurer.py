@@ -136,7 +136,7 @@ class Measurer:
         samples = np.empty(count * (1 + len(self._settings.metrics)), SAMPLE)
         calls = np.empty(count, CALL_SAMPLE)
         counts = np.zeros((len(plans), len(REASONS)), np.int64)
-        stretches, has_cases = self.sampler.stretches(table)
+        has_cases = any(plan.flags & CASE for plan in plans)
         picked = np.empty((count, 2), np.int64)
         sample_count, call_count, picked_count, accepted, digest = extract(
             spans.data,
@@ -149,7 +149,9 @@ class Measurer:
             samples,
             calls,
             counts,
-            stretches,
+            self.sampler.thinned,
+            self.sampler.note_cases(table) if has_cases else self.sampler.with_cases,
+            np.empty((len(plans), 2), np.int64),
             picked,
         )
         rejected: dict[tuple[str, str, str | None, str], int] = {}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from driftgate.kernels.compiling import Array, kernel
+from driftgate.kernels.hashing import numbered
 from driftgate.measure.labels import UnitPrices
 from driftgate.measure.rows import USAGE
 from driftgate.measure.settings import Price
@@ -164,7 +165,10 @@ def call_costs(calls: Array, rates_of_call: Array, rates: Sequence[UnitPrices | 
     """Each call's cost: at configured prices, else as reported, else at listed prices, else NaN."""
     tiers: list[list[float]] = []
     first_tier = [0]
-    for entry in rates:
+    # Many labels share one object, whose rows are then made once.
+    shared = {id(entry): entry for entry in rates}
+    number_of_rates, _ = numbered(list(map(id, rates)))
+    for entry in shared.values():
         if entry is not None:
             tiers += (
                 [*(_rate(prices, usage) for usage in _CLASSES), start, entry.origin == "config"]
@@ -173,7 +177,7 @@ def call_costs(calls: Array, rates_of_call: Array, rates: Sequence[UnitPrices | 
         first_tier.append(len(tiers))
     table = np.array(tiers, np.float64).reshape(-1, _CONFIGURED + 1)
     costs = np.empty(len(calls))
-    _price(calls, rates_of_call, np.array(first_tier), table, costs)
+    _price(calls, number_of_rates[rates_of_call], np.array(first_tier), table, costs)
     return costs
 
 

@@ -6,6 +6,7 @@ and replica picks the same traces.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -77,22 +78,24 @@ class Sampled:
         return self if mask.all() else self.at(np.flatnonzero(mask))
 
     def at(self, indexes: Array) -> "Sampled":
-        return self.split([indexes])[0]
+        return self.split(indexes, np.array([len(indexes)]))[0]
 
-    def split(self, groups: Sequence[Array]) -> list["Sampled"]:
-        """The spans at each array of indexes, with only the calls and names that they use."""
+    def split(self, indexes: Array, sizes: Array) -> list["Sampled"]:
+        """The spans at `indexes`, in parts of these sizes. Each has only its calls and names."""
         is_call = self.spans["flags"] & CALL != 0
-        call_of_span = np.cumsum(is_call) - 1
-        parts = []
-        for indexes in groups:
-            spans = self.spans.take(indexes)
-            calls = self.calls.take(call_of_span[indexes[is_call[indexes]]])
-            used: list[int] = []
-            for column in (spans["case"], spans["place"]) if self.names else ():
-                named = column[column != 0]
-                used += named[distinct(named)[1]].tolist()
-            names = dict(zip(used, map(self.names.__getitem__, used), strict=True))
-            parts.append(Sampled(spans, calls, names))
+        call_of_span, is_taken = np.cumsum(is_call) - 1, is_call[indexes]
+        spans, calls = self.spans.take(indexes), self.calls.take(call_of_span[indexes[is_taken]])
+        bounds = np.append(0, np.cumsum(sizes))
+        call_bounds = np.append(0, np.cumsum(is_taken))[bounds]
+        ranges = zip(pairwise(bounds.tolist()), pairwise(call_bounds.tolist()), strict=True)
+        parts = [Sampled(spans[a:b], calls[c:d], {}) for (a, b), (c, d) in ranges]
+        for column in (spans["case"], spans["place"]) if self.names else ():
+            named = np.flatnonzero(column)
+            part_of = np.searchsorted(bounds, named, side="right") - 1
+            _, firsts = distinct(column[named], part_of)
+            used = zip(part_of[firsts].tolist(), column[named[firsts]].tolist(), strict=True)
+            for part, key in used:
+                parts[part].names[key] = self.names[key]
         return parts
 
     def ranks(self) -> Array:
@@ -151,28 +154,24 @@ class Sampler:
         self._layout = np.array([table.columns["case"], *self._place_columns.values()])
         self._seed = stable_id(*self._place_columns)
         self._places: dict[int, bytes] = {}
-        self._thinned = np.zeros((2, 0), np.int64)
-        self._with_cases = np.zeros(0, np.int64)
+        self.thinned = np.zeros((2, 0), np.int64)
+        """A row of sorted keys, each of a stream and an hour, and a row of their thresholds."""
+        self.with_cases = np.zeros(0, np.int64)
+        """The streams that have cases, sorted."""
 
     def follow(self, thresholds: Mapping[tuple[int, int], int], with_cases: Iterable[int]) -> None:
         """Takes the store's thresholds, by stream and hour, and its streams that have cases."""
         pairs = sorted((stream ^ hour, each) for (stream, hour), each in thresholds.items())
-        self._thinned = np.array(pairs, np.int64).reshape(-1, 2).T.copy()
+        self.thinned = np.array(pairs, np.int64).reshape(-1, 2).T.copy()
         # The store names only recent streams, and a file's cases may be old.
-        known = (
-            self._with_cases if len(self._with_cases) < _MAX_CASE_STREAMS else self._with_cases[:0]
-        )
-        self._with_cases = np.union1d(known, np.fromiter(with_cases, np.int64))
+        known = self.with_cases if len(self.with_cases) < _MAX_CASE_STREAMS else self.with_cases[:0]
+        self.with_cases = np.union1d(known, np.fromiter(with_cases, np.int64))
 
-    def stretches(self, plans: Array) -> tuple[Array, bool]:
-        """Each plan's threshold and whether its stream has cases; and whether any names a case."""
-        found = np.empty((len(plans), 2), np.int64)
-        has_cases = _look_up(plans, self._thinned, self._with_cases, found)
-        if has_cases:
-            streams = plans[plans[:, plan_column.FLAGS] & CASE != 0, plan_column.STREAM]
-            self._with_cases = with_cases = np.union1d(self._with_cases, streams)
-            _look_up(plans, self._thinned, with_cases, found)
-        return found, has_cases
+    def note_cases(self, plans: Array) -> Array:
+        """Adds to `with_cases` the streams of the plans that name a case, and returns it."""
+        streams = plans[plans[:, plan_column.FLAGS] & CASE != 0, plan_column.STREAM]
+        self.with_cases = with_cases = np.union1d(self.with_cases, streams)
+        return with_cases
 
     def take(self, spans: Spans, plans: Array, rows: Rows, picked: Array) -> Sampled:
         """`picked` is as `extract` left it."""
@@ -234,15 +233,13 @@ def _position(ordered: Array, key: int) -> int:
 
 
 @kernel
-def _look_up(plans: Array, thinned: Array, with_cases: Array, found: Array) -> bool:
-    has_cases = False
+def look_up(plans: Array, thinned: Array, with_cases: Array, found: Array) -> None:
+    """Finds each plan's threshold, and whether its stream has cases."""
     for shape in range(len(plans)):
         stream = plans[shape, plan_column.STREAM]
         at = _position(thinned[0], stream ^ plans[shape, plan_column.HOUR_START])
         found[shape, 0] = thinned[1, at] if at >= 0 else EVERY_TRACE
         found[shape, 1] = _position(with_cases, stream) >= 0
-        has_cases |= plans[shape, plan_column.FLAGS] & CASE != 0
-    return has_cases
 
 
 @inlined

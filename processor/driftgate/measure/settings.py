@@ -71,7 +71,8 @@ class Limits(Section):
 class SampleSettings(Section):
     """The limits of the trace sample, and the resource attributes that it keeps."""
 
-    spans_an_hour: int = Field(default=50_000, ge=1)
+    spans_an_hour: int = Field(default=20_000, ge=1)
+    server_spans_an_hour: int = Field(default=1_000_000, ge=1)
     spans: int = Field(default=500_000, ge=1)
     resource_attributes: list[Name] = Field(
         default=["cloud.region", "cloud.availability_zone", "k8s.cluster.name", "k8s.pod.name"],

@@ -64,6 +64,7 @@ _MARKS = (
     .order_by(marks.c.instant)
 )
 _MARKS_OF_PROJECT = _MARKS.where(marks.c.project == bindparam("project"))
+_ADD, _ADD_CONTENT = insert(buckets), insert(sketches)
 _MOVE = update(buckets).where(buckets.c.id == bindparam("moved"))
 
 
@@ -128,10 +129,8 @@ class Buckets:
             place = bucket.id, ROOT, bucket.stream.id, bucket.rolls_up_at()
             rows.append((*place, bucket.level, bucket.start, bucket.end, *bucket.extent))
             contents.append((bucket.id, *bucket.content, CELL_LAYOUTS.current))
-        execute_many(
-            self._connection, insert(buckets), ("id", "parent", "stream", "due", *_FIELDS), rows
-        )
-        execute_many(self._connection, insert(sketches), sketches.c.keys(), contents)
+        execute_many(self._connection, _ADD, ("id", "parent", "stream", "due", *_FIELDS), rows)
+        execute_many(self._connection, _ADD_CONTENT, sketches.c.keys(), contents)
 
     def set_parents(self, moves: Sequence[tuple[Bucket, Bucket | None]]) -> None:
         """Gives each bucket a new parent. None makes it a root."""

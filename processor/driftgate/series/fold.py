@@ -11,10 +11,10 @@ import numpy as np
 
 from driftgate.clock import MINUTE, SECOND
 from driftgate.kernels.compiling import Array, inlined, kernel
-from driftgate.kernels.hashing import distinct, numbered
+from driftgate.kernels.hashing import distinct
 from driftgate.measure.cases import settle_requests
 from driftgate.measure.copies import Copies
-from driftgate.measure.labels import Label, Stream
+from driftgate.measure.labels import Label, Stream, number_streams
 from driftgate.measure.prices import call_costs
 from driftgate.measure.rows import CLIENT_ERROR, CUSTOM, EMBEDDING, FAILED, USAGE, WORK, Rows, take
 from driftgate.series.buckets import FOREVER, Bucket, Marks, leaf_levels, periods
@@ -50,6 +50,10 @@ class Labelled:
     def in_project(self, project: str) -> "Labelled":
         wanted = np.array([label.stream.project == project for label in self.labels], np.bool_)
         return self.where(wanted[self.index])
+
+    def streams(self) -> tuple[Array, list[Stream]]:
+        """The number of each label's stream, and the streams."""
+        return number_streams([label.stream for label in self.labels])
 
     def column(self, name: str) -> Array:
         """The values of a measure's column, as float64."""
@@ -120,15 +124,15 @@ def _waiting(calls: Labelled, group: Array, undecided: Array, arrived_by: int) -
     single instrumentation, none of its calls wait, because no copies are expected.
     """
     young = calls.rows["received"] > arrived_by - np.where(undecided, CASES_END_WITHIN, _HOLD)
-    stream_of_label, streams = numbered([label.stream for label in calls.labels])
+    stream_of_label, streams = calls.streams()
     stream_of = stream_of_label[calls.index]
     counts = np.bincount(stream_of[young], minlength=len(streams))
     quota = MAX_WAITING_IN_A_STREAM
     while np.minimum(counts, quota).sum() > MAX_WAITING:
         quota = quota * 9 // 10
-    reporting = {(label.stream, label.detail.reporter) for label in calls.labels}
+    reporting = {(label.stream.id, label.detail.reporter) for label in calls.labels}
     reporters = Counter(stream for stream, _ in reporting)
-    alone = np.array([reporters[stream] == 1 for stream in streams], np.bool_)
+    alone = np.array([reporters[stream.id] == 1 for stream in streams], np.bool_)
     held = np.zeros(len(group), np.bool_)
     _hold_newest(young, stream_of, group, np.where(alone & (counts > quota), 0, quota), held)
     return held[group]
@@ -174,7 +178,7 @@ def _buckets(
     streams: Sequence[Stream], extents: Array, levels: Array, marks: Marks
 ) -> tuple[Array, list[Bucket]]:
     """Puts each extent in a bucket of its level. Returns their bucket numbers, and the buckets."""
-    stream_of, distinct_streams = numbered(streams)
+    stream_of, distinct_streams = number_streams(streams)
     starts, ends = periods(extents[:, 0], levels, stream_of, distinct_streams, marks)
     bucket_of, examples = distinct(starts, stream_of << 8 | levels)
     totals = _no_extents(len(examples))
@@ -195,7 +199,7 @@ def _leaves(parts: Sequence[Labelled], now: int, marks: Marks) -> list[Bucket]:
     streams: list[Stream] = []
     extents, seconds_of_rows = [], []
     for part in parts:
-        stream_of_label, distinct_streams = numbered([label.stream for label in part.labels])
+        stream_of_label, distinct_streams = part.streams()
         stream_of = stream_of_label[part.index]
         second_of, examples = distinct(part.rows["end"] // SECOND, stream_of)
         extents.append(_no_extents(len(examples)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, cast
 
@@ -24,8 +25,13 @@ def execute_many(
     """Runs a statement for many rows, skipping SQLAlchemy's slow work on each row."""
     if not rows:
         return
-    compiled = statement.compile(dialect=connection.dialect, column_keys=list(names))
+    compiled = _compiled(statement, connection.dialect, tuple(names))
     connection.exec_driver_sql(compiled.string, _parameters(compiled, names, rows))
+
+
+@lru_cache(maxsize=32)
+def _compiled(statement: Insert | Update, dialect: Dialect, names: tuple[str, ...]) -> SQLCompiler:
+    return statement.compile(dialect=dialect, column_keys=list(names))
 
 
 def _parameters(

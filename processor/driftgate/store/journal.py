@@ -29,6 +29,7 @@ _MOST_ENTRIES = 10_000
 _PIECE_BYTES = 1 << 20
 _SLOTS = 256  # How many pairs of label and second `condense` follows at once.
 
+# These statements are built once, because building one takes longer than running it.
 _SIZE = func.length(journal.c.samples) + func.length(journal.c.calls)
 _SIZE += func.length(journal.c.absorbed) + func.coalesce(func.length(journal.c.sampled), 0)
 _LAYOUTS = {"samples_layout": SAMPLE_LAYOUTS.current, "calls_layout": CALL_LAYOUTS.current}
@@ -36,6 +37,18 @@ _ROWS = select(*journal.c["samples", "calls", *_LAYOUTS]).order_by(journal.c.id)
 _IN_PIECE = journal.c.id.in_(bindparam("ids", expanding=True))
 _PIECE = _ROWS.add_columns(journal.c.absorbed, journal.c.sampled, journal.c.id).where(_IN_PIECE)
 _DROP_PIECE = delete(journal).where(_IN_PIECE)
+_BACKLOG = select(func.sum(_SIZE), func.min(journal.c.received)).where(journal.c.id != _WAITING)
+_OLDEST = (
+    select(journal.c.id, journal.c.received, _SIZE).order_by(journal.c.id).limit(bindparam("n"))
+)
+_SPANS = fingerprints.c.spans
+_NEWER = select(
+    fingerprints.c.id,
+    (func.sum(_SPANS).over(order_by=fingerprints.c.id.desc()) - _SPANS).label("spans"),
+).subquery()
+_FORGET_SURPLUS = delete(fingerprints).where(
+    fingerprints.c.id.in_(select(_NEWER.c.id).where(_NEWER.c.spans >= bindparam("most")))
+)
 
 
 @dataclass(frozen=True)
@@ -68,8 +81,7 @@ def append(appender: Appender, parts: Sequence[Rows], sampled: Sequence[Sampled]
 
 
 def backlog(connection: Connection) -> Backlog:
-    query = select(func.sum(_SIZE), func.min(journal.c.received)).where(journal.c.id != _WAITING)
-    size, oldest = connection.execute(query).one()
+    size, oldest = connection.execute(_BACKLOG).one()
     return Backlog(int(size or 0), oldest)
 
 
@@ -92,11 +104,10 @@ def claim(connection: Connection, size: int) -> Claim | None:
 
     Their fingerprints are stored, so that repeats are still recognised after a restart.
     """
-    query = select(journal.c.id, journal.c.received, _SIZE).order_by(journal.c.id)
     pieces: dict[int, list[int]] = {}
     taken = waiting_size = latest = 0
     next_received = None
-    for entry, received, entry_size in connection.execute(query.limit(_MOST_ENTRIES + 1)).all():
+    for entry, received, entry_size in connection.execute(_OLDEST, {"n": _MOST_ENTRIES + 1}).all():
         if taken >= size:
             next_received = received
             break
@@ -110,7 +121,7 @@ def claim(connection: Connection, size: int) -> Claim | None:
     samples, calls, packed = bytearray(), bytearray(), bytearray()
     sampled = []
     for ids in pieces.values():
-        for found in connection.execute(_PIECE, {"ids": ids}):
+        for found in connection.execute(_PIECE, {"ids": ids}).all():
             samples += SAMPLE_LAYOUTS.widen(found.samples, found.samples_layout)
             calls += CALL_LAYOUTS.widen(found.calls, found.calls_layout)
             packed += found.absorbed
@@ -124,7 +135,7 @@ def claim(connection: Connection, size: int) -> Claim | None:
     if packed:
         remembered = {"received": latest, "spans": len(packed) // 8, "packed": packed}
         connection.execute(insert(fingerprints), remembered)
-        _forget_surplus(connection)
+        connection.execute(_FORGET_SURPLUS, {"most": REMEMBERED_SPANS})
     return Claim(rows, unpack(filter(None, sampled)), latest, next_received)
 
 
@@ -133,17 +144,6 @@ def put_back(connection: Connection, claimed: Claim, waiting: Array) -> None:
     if len(waiting):
         blobs = {"samples": b"", "calls": waiting.tobytes(), "absorbed": b"", **_LAYOUTS}
         connection.execute(insert(journal), {"id": _WAITING, "received": claimed.received, **blobs})
-
-
-def _forget_surplus(connection: Connection) -> None:
-    """Deletes the oldest fingerprints beyond REMEMBERED_SPANS."""
-    size = fingerprints.c.spans
-    newer = select(
-        fingerprints.c.id,
-        (func.sum(size).over(order_by=fingerprints.c.id.desc()) - size).label("size"),
-    ).subquery()
-    surplus = select(newer.c.id).where(newer.c.size >= REMEMBERED_SPANS)
-    connection.execute(delete(fingerprints).where(fingerprints.c.id.in_(surplus)))
 
 
 def folded_fingerprints(connection: Connection, after: int) -> Iterator[tuple[int, Array]]:

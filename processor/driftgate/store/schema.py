@@ -107,7 +107,7 @@ stretches = Table(
     Column("id", _Key, primary_key=True, autoincrement=False),
     Column("scope", BigInteger, nullable=False),
     Column("stream", BigInteger, nullable=False),
-    Column("hour", BigInteger, nullable=False),
+    Column("hour", BigInteger, nullable=False, index=True),
     Column("threshold", BigInteger, nullable=False),
     Column("spans", BigInteger, nullable=False),
     Column("due", BigInteger, index=True),

@@ -5,28 +5,32 @@ to halve its threshold, which never rises again.
 """
 
 import heapq
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from driftgate.clock import HOUR, MINUTE
 from driftgate.kernels.compiling import Array
-from driftgate.kernels.hashing import distinct, numbered
-from driftgate.measure.labels import Stream, stable_id
+from driftgate.kernels.hashing import distinct
+from driftgate.measure.labels import Stream, number_streams, stable_id
 from driftgate.measure.sampling import EVERY_TRACE, SAMPLED_SPAN, Sampled, pack, unpack
 from driftgate.measure.settings import SampleSettings
 from driftgate.store import labels
-from driftgate.store.appender import Appender
+from driftgate.store.appender import Appender, execute_many
 from driftgate.store.database import in_chunks
 from driftgate.store.schema import case_hours, sampled_spans, stretches
 
 TIDY_AFTER = 10 * MINUTE
+QUIET_SPANS = 1_000
+"""A stretch may hold this many spans, however many others share the server's limit."""
 
 _SMALL_PIECE = 1000  # Pieces of fewer spans are joined, so that a read needs few rows.
 _TIDIED_AT_ONCE = 100
+_THINNED_AT_ONCE = 20_000  # Spans. One fold may put every stretch over its limit.
 _RECENT = 2 * HOUR
 
 # These statements are built once, because building one takes longer than running it.
@@ -41,12 +45,24 @@ _THINNED = select(*stretches.c["stream", "hour", "threshold"]).where(
     stretches.c.due > 0, stretches.c.threshold < EVERY_TRACE
 )
 _PIECES = select(sampled_spans.c.packed).where(sampled_spans.c.stretch.in_(_IDS))
+_TAKE_PIECES = (
+    delete(sampled_spans)
+    .where(sampled_spans.c.stretch.in_(_IDS))
+    .returning(*sampled_spans.c["stretch", "spans", "packed"])
+)
+_BUSY_SCOPES = select(func.count(stretches.c.scope.distinct())).where(
+    stretches.c.hour == bindparam("at"),
+    (stretches.c.spans > bindparam("quiet")) | (stretches.c.threshold < EVERY_TRACE),
+)
 _ADD_PIECE = insert(sampled_spans).inline()
 _SAVE = update(stretches).where(stretches.c.id == bindparam("of"))
 _WITH_CASES = select(case_hours.c.stream).where(case_hours.c.hour >= bindparam("first"))
 _CASE_HOURS = select(case_hours).where(
     case_hours.c.stream.in_(_IDS), case_hours.c.hour.between(bindparam("first"), bindparam("last"))
 )
+
+Piece = tuple[int, int, bytes]
+"""A stretch's id, a number of spans, and those spans packed."""
 
 
 @dataclass
@@ -78,7 +94,8 @@ def packed_spans(connection: Connection, wanted: Sequence[Stretch]) -> list[byte
 
 def recent_thresholds(connection: Connection) -> dict[tuple[int, int], int]:
     """The thresholds of the thinned stretches that are still growing, by stream and hour."""
-    return {(stream, hour): threshold for stream, hour, threshold in connection.execute(_THINNED)}
+    found = connection.execute(_THINNED).all()
+    return {(stream, hour): threshold for stream, hour, threshold in found}
 
 
 def note_cases(appender: Appender, hours: Collection[tuple[int, int]]) -> None:
@@ -109,7 +126,7 @@ def streams_of(connection: Connection, spans: Array) -> tuple[Array, list[Stream
     label_of, examples = distinct(spans["label"])
     ids = spans["label"][examples].tolist()
     found = labels.find(connection, ids)
-    stream_of_label, streams = numbered([found[label].stream for label in ids])
+    stream_of_label, streams = number_streams([found[label].stream for label in ids])
     return stream_of_label[label_of], streams
 
 
@@ -120,25 +137,22 @@ def add(connection: Connection, sampled: Sampled, limits: SampleSettings, now: i
     stream_of, streams = streams_of(connection, sampled.spans)
     hour_of = sampled.spans["end"] // HOUR * HOUR
     stretch_of, examples = distinct(stream_of, hour_of)
-    touched = _find(connection, [(streams[stream_of[at]], int(hour_of[at])) for at in examples])
+    wanted = zip(stream_of[examples].tolist(), hour_of[examples].tolist(), strict=True)
+    touched = _find(connection, [(streams[stream], hour) for stream, hour in wanted])
 
     thresholds = np.array([stretch.threshold for stretch in touched])
-    kept = np.flatnonzero(sampled.ranks() < thresholds[stretch_of])
-    kept = kept[np.argsort(stretch_of[kept], kind="stable")]
-    ends = np.cumsum(np.bincount(stretch_of[kept], minlength=len(touched)))
-    pieces = []
-    for stretch, part in zip(touched, sampled.split(np.split(kept, ends[:-1])), strict=True):
+    pieces = _pieces(touched, sampled, stretch_of, sampled.ranks() < thresholds[stretch_of])
+    for stretch in touched:
         stretch.due = stretch.due or now + TIDY_AFTER
-        stretch.spans += len(part.spans)
-        limit = min(limits.spans_an_hour, limits.spans)
-        if stretch.spans > limit and _has_cases(connection, stretch):
-            limit = limits.spans
-        if stretch.spans > limit:
-            _thin(connection, stretch, limit, [pack([part])])
-        elif len(part.spans):
-            pieces.append((stretch.id, len(part.spans), pack([part])))
-    _add_pieces(connection, pieces)
+        stretch.spans += pieces[stretch.id][1]
     _save(connection, touched)
+    groups, size = defaultdict(list), 0
+    for stretch, limit in _over_limit(connection, touched, limits):
+        groups[size // _THINNED_AT_ONCE].append((stretch, limit))
+        size += stretch.spans
+    for over in groups.values():
+        _thin(connection, over, [pieces.pop(stretch.id) for stretch, _ in over])
+    _add_pieces(connection, pieces.values())
 
 
 def tidy(connection: Connection, limits: SampleSettings, due_by: int, size: int) -> bool:
@@ -176,18 +190,38 @@ def _find(connection: Connection, wanted: Sequence[tuple[Stream, int]]) -> list[
         key, scope = stable_id(stream.id, hour), scope_id(stream.project, stream.environment)
         found[key] = Stretch(key, scope, stream.id, hour)
     stored = {
-        row.id: Stretch(*row)
+        row[0]: Stretch(*row)
         for ids in in_chunks(list(found))
-        for row in connection.execute(_BY_ID, {"ids": ids})
+        for row in connection.execute(_BY_ID, {"ids": ids}).all()
     }
     if new := [vars(stretch) for key, stretch in found.items() if key not in stored]:
         connection.execute(insert(stretches), new)
     return list((found | stored).values())
 
 
-def _has_cases(connection: Connection, stretch: Stretch) -> bool:
-    hour = stretch.hour
-    return bool(hours_with_cases(connection, [stretch.stream], hour - HOUR, hour + HOUR))
+def _over_limit(
+    connection: Connection, grown: Sequence[Stretch], limits: SampleSettings
+) -> list[tuple[Stretch, int]]:
+    """The stretches that have more spans than an hour may have, each with its limit.
+
+    The scopes that are busy in an hour have equal shares of the server's limit.
+    """
+    most = min(limits.spans_an_hour, limits.spans)
+    by_hour = defaultdict(list)
+    for stretch in grown:
+        if stretch.spans > min(most, QUIET_SPANS):
+            by_hour[stretch.hour].append(stretch)
+    over = []
+    for hour, large in by_hour.items():
+        busy = connection.scalar(_BUSY_SCOPES, {"at": hour, "quiet": QUIET_SPANS}) or 1
+        usual = min(most, max(limits.server_spans_an_hour // busy, QUIET_SPANS))
+        streams = [stretch.stream for stretch in large if stretch.spans > usual]
+        with_cases = dict(hours_with_cases(connection, streams, hour - HOUR, hour + HOUR))
+        for stretch in large:
+            limit = limits.spans if stretch.stream in with_cases else usual
+            if stretch.spans > limit:
+                over.append((stretch, limit))
+    return over
 
 
 def _trim(connection: Connection, own: list[Stretch], limit: int, room: int) -> int:
@@ -209,8 +243,7 @@ def _trim(connection: Connection, own: list[Stretch], limit: int, room: int) -> 
     while surplus > 0 and read < room:
         *_, number = heapq.heappop(queue)
         stretch, before = own[number], own[number].spans
-        _thin(connection, stretch, before - 1)
-        _save(connection, [stretch])
+        _thin(connection, [(stretch, before - 1)])
         read += before
         surplus -= before - stretch.spans
         if stretch.spans:
@@ -218,18 +251,39 @@ def _trim(connection: Connection, own: list[Stretch], limit: int, room: int) -> 
     return read
 
 
-def _thin(connection: Connection, stretch: Stretch, limit: int, new: Sequence[bytes] = ()) -> None:
-    """Rewrites a stretch and the `new` spans without repeats, and with at most `limit` spans."""
-    doomed = delete(sampled_spans).where(sampled_spans.c.stretch == stretch.id)
-    sampled = unpack([*connection.scalars(doomed.returning(sampled_spans.c.packed)), *new])
+def _thin(
+    connection: Connection, over: Sequence[tuple[Stretch, int]], new: Sequence[Piece] = ()
+) -> None:
+    """Rewrites stretches and their `new` pieces without repeats, each within its limit."""
+    thinned, limits = zip(*over, strict=True)
+    number_of = {stretch.id: number for number, stretch in enumerate(thinned)}
+    keys, sizes, blobs = zip(
+        *connection.execute(_TAKE_PIECES, {"ids": list(number_of)}).all(), *new, strict=True
+    )
+    sampled, stretch_of = unpack(blobs), np.repeat([number_of[key] for key in keys], sizes)
     ranks, is_kept = sampled.ranks(), sampled.firsts()
-    while np.count_nonzero(is_kept) > limit:
-        stretch.threshold //= 2
-        is_kept &= ranks < stretch.threshold
-    kept = sampled.where(is_kept)
-    stretch.spans = len(kept.spans)
-    if stretch.spans:
-        _add_pieces(connection, [(stretch.id, stretch.spans, pack([kept]))])
+    thresholds = np.array([stretch.threshold for stretch in thinned])
+    while (is_over := np.bincount(stretch_of[is_kept], minlength=len(limits)) > limits).any():
+        thresholds[is_over] //= 2
+        is_kept &= ranks < thresholds[stretch_of]
+    pieces = _pieces(thinned, sampled, stretch_of, is_kept)
+    for stretch, threshold in zip(thinned, thresholds.tolist(), strict=True):
+        stretch.threshold, stretch.spans = threshold, pieces[stretch.id][1]
+    _add_pieces(connection, pieces.values())
+    _save(connection, thinned)
+
+
+def _pieces(
+    owners: Sequence[Stretch], sampled: Sampled, owner_of: Array, is_kept: Array
+) -> dict[int, Piece]:
+    """Packs the kept spans into a piece for each stretch, by its id."""
+    kept = np.flatnonzero(is_kept)
+    kept = kept[np.argsort(owner_of[kept], kind="stable")]
+    parts = sampled.split(kept, np.bincount(owner_of[kept], minlength=len(owners)))
+    return {
+        stretch.id: (stretch.id, len(part.spans), pack([part]))
+        for stretch, part in zip(owners, parts, strict=True)
+    }
 
 
 def _join_small_pieces(connection: Connection, stretch: Stretch) -> int:
@@ -237,20 +291,15 @@ def _join_small_pieces(connection: Connection, stretch: Stretch) -> int:
     small = sampled_spans.c.stretch == stretch.id, sampled_spans.c.spans < _SMALL_PIECE
     doomed = delete(sampled_spans).where(*small).returning(sampled_spans.c.packed)
     joined = unpack(connection.scalars(doomed))
-    if count := len(joined.spans):
-        _add_pieces(connection, [(stretch.id, count, pack([joined]))])
-    return count
+    _add_pieces(connection, [(stretch.id, len(joined.spans), pack([joined]))])
+    return len(joined.spans)
 
 
-def _add_pieces(connection: Connection, pieces: Sequence[tuple[int, int, bytes]]) -> None:
-    if pieces:
-        rows = [{"stretch": key, "spans": spans, "packed": packed} for key, spans, packed in pieces]
-        connection.execute(_ADD_PIECE, rows)
+def _add_pieces(connection: Connection, pieces: Iterable[Piece]) -> None:
+    rows = [(key, spans, packed) for key, spans, packed in pieces if spans]
+    execute_many(connection, _ADD_PIECE, ("stretch", "spans", "packed"), rows)
 
 
 def _save(connection: Connection, changed: Sequence[Stretch]) -> None:
-    rows = [
-        {"of": each.id, "threshold": each.threshold, "spans": each.spans, "due": each.due}
-        for each in changed
-    ]
-    connection.execute(_SAVE, rows)
+    rows = [(each.id, each.threshold, each.spans, each.due) for each in changed]
+    execute_many(connection, _SAVE, ("of", "threshold", "spans", "due"), rows)

@@ -45,7 +45,7 @@ def _add_trace_sample() -> None:
         sa.Column("id", key, primary_key=True, autoincrement=False),
         sa.Column("scope", sa.BigInteger, nullable=False),
         sa.Column("stream", sa.BigInteger, nullable=False),
-        sa.Column("hour", sa.BigInteger, nullable=False),
+        sa.Column("hour", sa.BigInteger, nullable=False, index=True),
         sa.Column("threshold", sa.BigInteger, nullable=False),
         sa.Column("spans", sa.BigInteger, nullable=False),
         sa.Column("due", sa.BigInteger, index=True),
