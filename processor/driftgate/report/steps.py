@@ -39,14 +39,19 @@ def next_step(judgement: Judgement, options: CheckOptions, selection: Selection)
         (min(e.finding.baseline_samples, e.finding.current_samples) for e in thin), default=0
     )
     settings = list(dict.fromkeys(filter(None, map(_setting, stuck))))
+    has_pin = not judgement.is_against_control
     if not judgement.figures.metrics or len(settings) > _MOST_FLAGS or not (settings or fewest):
-        return Step("If that is expected, pin again.", [])
+        advice = (
+            "If that is expected, pin again." if has_pin else "Send both versions like traffic."
+        )
+        return Step(advice, [])
     flags = [word for setting in settings for word in ("--tolerance", setting)]
     flags += ["--min-samples", str(fewest)] if fewest else []
     flags += more.next_flags if more else []
     if any(each.finding.status == "unmeasured" for each in stuck):
-        return _step("Fix that. If it is expected, pin again, or check with", flags)
-    return _step("Pin more traffic, or settle for what this much can show with", flags)
+        return _step(f"Fix that. If it is expected, {'pin again, or ' * has_pin}check with", flags)
+    verb = "Pin" if has_pin else "Send"
+    return _step(f"{verb} more traffic, or settle for what this much can show with", flags)
 
 
 def _get_more(
