@@ -137,4 +137,6 @@ def test_the_demo_tells_its_story_whatever_the_environment(cli, monkeypatch):
     assert outcome.code == 0, outcome.err
     closing = [line.split(" (exit")[0] for line in outcome.out.splitlines() if " (exit " in line]
     assert closing == ["PASS", "DRIFT", "SOURCE MISMATCH"]
+    assert "Cause: chat gpt-4o-mini: +6" in outcome.out
+    assert "support itself" not in outcome.out
     assert not list(Path().iterdir())

@@ -113,12 +113,11 @@ def _send_release(url: str, version: str, extra_ms: float = 0, prompt_scale: flo
 
 
 def _record_run(tracer: Tracer, steps: list[_Step], *, failed: bool) -> None:
-    """Record an agent's run. All its spans end now, so that they fall after any earlier pin."""
-    end = time.time_ns()
-    total_ms = sum(ms for _, ms, _ in steps)
-    run = tracer.start_span("invoke_agent support", start_time=end - round(total_ms * 1e6))
+    """Record an agent's run. Its first step ends now, so that none falls before an earlier pin."""
+    end = time.time_ns() - round(steps[0][1] * 1e6)
+    run = tracer.start_span("invoke_agent support", start_time=end)
     for name, ms, attributes in steps:
-        start = end - round(ms * 1e6)
+        start, end = end, end + round(ms * 1e6)
         tracer.start_span(
             name, set_span_in_context(run), attributes=attributes, start_time=start
         ).end(end)
