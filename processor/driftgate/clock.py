@@ -14,6 +14,9 @@ SECOND = 1_000_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+HOURS_A_WEEK = 7 * 24
+FIRST_MONDAY = 4 * DAY
+"""Hours of the week are counted from a Monday's midnight in UTC."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -91,3 +94,7 @@ def parse_time(flag: str, text: str, now: int) -> int:
             f"or an age such as 10m; not {text!r}."
         )
     return max(0, to_instant(when))
+
+
+def hour_of_week(instant: int) -> int:
+    return (instant - FIRST_MONDAY) // HOUR % HOURS_A_WEEK

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from driftgate.baselines.file import baseline_bytes, read_baseline
-from driftgate.clock import DAY, HOUR, MINUTE, parse_length
+from driftgate.clock import DAY, HOUR, MINUTE, parse_length, to_datetime
 from driftgate.documents.baseline import History
 from driftgate.documents.requests import CheckOptions, Selection
 
@@ -65,6 +65,23 @@ def test_a_narrow_hour_is_not_held_to_the_tail_of_a_whole_day(days, levels):
         assert abs(result.findings[1].delta) < 0.1
     days.run(60, *senders("3", 1.3), step=60)
     assert [each.status for each in days.check().findings[:2]] == ["drift", "drift"]
+
+
+@pytest.mark.parametrize(("factor", "zone", "level"), [(0.7, 0, lambda _: 100), (1.35, -8, daily)])
+def test_a_weekend_is_compared_with_a_weekend(days, factor, zone, level, tmp_path):
+    def weekly(instant):
+        is_weekend = to_datetime(instant + zone * HOUR).weekday() >= 5
+        return level(instant) * (factor if is_weekend else 1)
+
+    days.clock.advance(4 * DAY)
+    days.run(WEEK, {"ms": weekly, "rate": 3})
+    baseline = days.pin().baseline
+    (tmp_path / "baseline.json").write_bytes(baseline_bytes(baseline))
+    assert len(read_baseline(tmp_path / "baseline.json").history.cycle["latency"]) == 168
+    for _ in range(10):
+        days.clock.advance(15 * HOUR)
+        assert hourly_verdicts(days, weekly, 1) == ["pass"]
+        assert hourly_verdicts(days, slower(weekly), 1) == ["drift"]
 
 
 def test_a_short_pin_takes_its_cycle_from_the_releases_before_it(days):

@@ -7,8 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from driftgate.baselines.series import BlockSeries
-from driftgate.baselines.wander import Series, daily_cycle, never_rising, split_at_steps, wander
-from driftgate.clock import DAY, HOUR, MINUTE
+from driftgate.baselines.wander import (
+    Series,
+    daily_cycle,
+    never_rising,
+    split_at_steps,
+    wander,
+    weekend,
+)
+from driftgate.clock import HOUR, HOURS_A_WEEK, MINUTE, hour_of_week
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ADDS_TO_TOTALS, CaseFigures, Row
 from driftgate.gate.metrics import METRICS, PER_REQUEST, Metric, Quantile
@@ -25,6 +32,7 @@ LEAST_RUN_WANDER = 0.05
 _STRETCHES = {HOUR: (1, 6, 24), 10 * MINUTE: (1,), MINUTE: (1,)}
 """For each width of block, the lengths at which wander is measured, in blocks."""
 _MOST_ROWS = 200
+_FLAT = np.zeros(HOURS_A_WEEK)
 
 
 def with_time_noise(baseline: Baseline, by_width: Mapping[int, Sequence[Block]]) -> Baseline:
@@ -32,7 +40,7 @@ def with_time_noise(baseline: Baseline, by_width: Mapping[int, Sequence[Block]])
     pin = baseline.window.range
     sources = {w: BlockSeries(baseline, b, _groups(b, pin.start), w) for w, b in by_width.items()}
     hourly = sources[HOUR]
-    scheduled, pinned_hours = scheduled_operations(baseline.history), np.zeros(24)
+    scheduled, pinned_hours = scheduled_operations(baseline.history), np.zeros(HOURS_A_WEEK)
     for block in by_width[HOUR]:
         if block.version in baseline.window.service_versions and block.end > pin.start:
             requests = sum(
@@ -40,7 +48,7 @@ def with_time_noise(baseline: Baseline, by_width: Mapping[int, Sequence[Block]])
                 for (dimension, name), by_measure in block.tallies.rows.items()
                 if dimension == "operation" and name not in scheduled
             )
-            pinned_hours[block.start % DAY // HOUR] += max(requests, 1)
+            pinned_hours[hour_of_week(block.start)] += max(requests, 1)
     wanders: dict[str, dict[str, float]] = {}
     cycles: dict[str, Array] = {}
 
@@ -56,15 +64,17 @@ def with_time_noise(baseline: Baseline, by_width: Mapping[int, Sequence[Block]])
 
     def without_cycle(quantity: str, series: Mapping[int, Series]) -> dict[int, Series]:
         """Finds the quantity's cycle. Each hour is then set against the other days' like hour."""
-        split = {width: split_at_steps(each) for width, each in series.items()}
-        if not (pinned_hours.any() and (found := daily_cycle(split[HOUR]))):
-            return split
-        levels, predicted = found
-        cycles[quantity] = np.clip(levels - np.average(levels, weights=pinned_hours), -6, 6)
+        if not pinned_hours.any():
+            return {width: split_at_steps(each) for width, each in series.items()}
+        weekly = weekend(series[HOUR])
+        split = {w: split_at_steps(each.less(weekly[each.hours(w)])) for w, each in series.items()}
+        found = daily_cycle(split[HOUR])
+        daily, predicted = found or (np.zeros(24), np.zeros(len(split[HOUR].values)))
+        if found or weekly.any():
+            levels = weekly + np.tile(daily, 7)
+            cycles[quantity] = np.clip(levels - np.average(levels, weights=pinned_hours), -6, 6)
         return {
-            width: each.less(
-                predicted if width == HOUR else levels[each.slots * width % DAY // HOUR]
-            )
+            width: each.less(predicted if width == HOUR else daily[each.hours(width) % 24])
             for width, each in split.items()
         }
 
@@ -72,7 +82,7 @@ def with_time_noise(baseline: Baseline, by_width: Mapping[int, Sequence[Block]])
         if metric.holds_typical:
             typical = {width: each.of_typical(metric) for width, each in sources.items()}
             measure(typical_key(metric), without_cycle(metric.quantity, typical))
-        cycle = cycles.get(metric.quantity, np.zeros(24))
+        cycle = cycles.get(metric.quantity, _FLAT)
         totals = {width: each.of_total(metric, cycle) for width, each in sources.items()}
         if metric.is_on_log_scale and not metric.is_timing:
             measure(metric.name, without_cycle(metric.quantity, totals))
@@ -81,10 +91,10 @@ def with_time_noise(baseline: Baseline, by_width: Mapping[int, Sequence[Block]])
 
     def row_wander(metric: Metric, row: Row) -> float:
         follows = ADDS_TO_TOTALS[row.dimension] and row.name not in scheduled
-        cycle, sizes = cycles.get(metric.quantity, np.zeros(24)) * follows, []
+        cycle, sizes = cycles.get(metric.quantity, _FLAT) * follows, []
         for width, source in sources.items():
             series = source.of_row(metric, row)
-            series = split_at_steps(series.less(cycle[series.slots * width % DAY // HOUR]))
+            series = split_at_steps(series.less(cycle[series.hours(width)]))
             sizes.append(wander(series, 1) or 0)
         return max(sizes)
 
@@ -98,9 +108,15 @@ def with_time_noise(baseline: Baseline, by_width: Mapping[int, Sequence[Block]])
             if has_series and (size := row_wander(metric, row)):
                 metrics[name] = replace(figure, wander=float(f"{size:.2g}"))
         rows.append(replace(row, metrics=metrics))
-    factors = {quantity: np.exp(levels).round(3).tolist() for quantity, levels in cycles.items()}
+    factors = {quantity: _factors(levels) for quantity, levels in cycles.items()}
     history = replace(baseline.history, wander=wanders, cycle=factors)
     return replace(baseline, breakdown=rows, history=history)
+
+
+def _factors(levels: Array) -> list[float]:
+    """A week of them, or one day's if all days are alike."""
+    factors: list[float] = np.exp(levels).round(3).tolist()
+    return factors[:24] if factors[:24] * 7 == factors else factors
 
 
 def _groups(blocks: Sequence[Block], pinned_from: int) -> list[int]:
@@ -118,7 +134,7 @@ def with_run_noise(baseline: Baseline, runs: Sequence[Block]) -> tuple[Baseline,
     odd = _odd_runs(cases, count)
     kept = [run for run in range(count) if run not in odd]
     for metric in source.metrics():
-        sizes[metric.name] = _between_runs(source.of_total(metric, np.zeros(24)))
+        sizes[metric.name] = _between_runs(source.of_total(metric, _FLAT))
         table = _table(cases, metric.quantity, count)
         if table is not None and isinstance(metric.statistic, Quantile):
             by_run = np.quantile(table, metric.statistic.rank, axis=0)

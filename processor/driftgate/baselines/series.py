@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from driftgate.baselines.wander import Series
-from driftgate.clock import DAY, HOUR
+from driftgate.clock import hour_of_week
 from driftgate.documents.baseline import Baseline
 from driftgate.documents.figures import ABSENT, Figure, Row
 from driftgate.gate.evidence import of_row
@@ -41,7 +41,7 @@ class BlockSeries:
                 yield metric
 
     def of_total(self, metric: Metric, cycle: Array) -> Series:
-        """`cycle` is the logarithm of the level to expect in each hour of the day."""
+        """`cycle` is the logarithm of the level to expect in each hour of the week."""
         pinned, expected = self._baseline.metrics[metric.name], self._expected(metric)
         return self._series(
             _point(
@@ -49,7 +49,7 @@ class BlockSeries:
                 pinned,
                 totals.get(metric.name, ABSENT),
                 block.tallies,
-                expected(block.tallies, math.exp(cycle[block.start % DAY // HOUR])),
+                expected(block.tallies, math.exp(cycle[hour_of_week(block.start)])),
             )
             for block, totals in zip(self._blocks, self._totals, strict=True)
         )

@@ -71,8 +71,8 @@ def _faults(baseline: Baseline) -> Iterator[str]:
         if not (is_named and all(0 <= each <= _LARGEST_WANDER for each in by_length.values())):
             yield f"history.wander[{key!r}] must map `run`, or lengths such as `60m`, to amounts"
     for key, levels in baseline.history.cycle.items():
-        if len(levels) != 24 or not all(1e-3 <= each <= 1e3 for each in levels):
-            yield f"history.cycle[{key!r}] must be 24 factors from 0.001 to 1,000"
+        if len(levels) not in (24, 7 * 24) or not all(1e-3 <= each <= 1e3 for each in levels):
+            yield f"history.cycle[{key!r}] must be 24 or 168 factors from 0.001 to 1,000"
     for name, tries in baseline.case_figures.items():
         if not all(values and _are_amounts(values) for values in tries.values()):
             yield f"case_figures[{name!r}] must hold lists of amounts that are not negative"

@@ -1,10 +1,11 @@
-"""Measures how far one series moves by itself: its daily cycle, and its wander beyond sampling."""
+"""Measures how far one series moves by itself: its cycles, and its wander beyond sampling."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
+from driftgate.clock import FIRST_MONDAY, HOUR, HOURS_A_WEEK
 from driftgate.kernels.compiling import Array
 
 _FEWEST_STRETCHES = 4
@@ -12,6 +13,8 @@ _MAD_TO_DEVIATION = 1.4826
 _CLIPPED_AT = 3.5
 """An incident in the history counts as this many deviations, however bad it was."""
 _CYCLE_EXPLAINS = 0.2
+_WEEKEND_EXPLAINS, _LEAST_WEEKEND, _WEEKEND_ERRORS = 0.5, 0.05, 5
+_SATURDAY, _WEEKEND_HOURS = 5 * 24, 48
 _LEAST_STEP, _STEP_DEVIATIONS, _MOST_STEPS = 0.2, 6, 3
 
 
@@ -29,6 +32,10 @@ class Series:
 
     def where(self, keep: Array) -> "Series":
         return Series(self.values[keep], self.variances[keep], self.slots[keep], self.groups[keep])
+
+    def hours(self, width: int) -> Array:
+        """Each block's hour of the week."""
+        return np.asarray((self.slots * width - FIRST_MONDAY) // HOUR % HOURS_A_WEEK)
 
     def less(self, amounts: Array) -> "Series":
         return Series(self.values - amounts, self.variances, self.slots, self.groups)
@@ -51,6 +58,40 @@ def split_at_steps(series: Series) -> Series:
     starts = np.concatenate(([0], ~same))
     starts[steps if len(steps) <= _MOST_STEPS else []] = 1
     return Series(values, series.variances, series.slots, np.cumsum(starts))
+
+
+def weekend(hourly: Series) -> Array:
+    """Each hour of the week's level, which is 0 unless the weekend has a level of its own.
+
+    One week cannot show that a change recurs. So a change counts only if it fits Saturday and
+    Sunday, in some time zone, and explains most of what the time of day does not.
+    """
+    levels = np.zeros(HOURS_A_WEEK)
+    if len(hourly.values) < 2 * _WEEKEND_HOURS:
+        return levels
+    hours, weights = hourly.hours(HOUR), _weights(hourly)
+
+    def unexplained(values: Array) -> Array:
+        for key in (hourly.groups, hours % 24) * 3:
+            total = np.maximum(np.bincount(key, weights), 1e-300)
+            values = values - (np.bincount(key, weights * values) / total)[key]
+        return values
+
+    rest = unexplained(hourly.values)
+    squares = weights @ rest**2
+    best = max(
+        _WEEKEND_EXPLAINS * (squares - weights @ hourly.variances),
+        _WEEKEND_ERRORS**2 * squares / len(rest),
+    )
+    for offset in range(-12, 13):
+        is_in = (np.arange(HOURS_A_WEEK) - _SATURDAY - offset) % HOURS_A_WEEK < _WEEKEND_HOURS
+        shape = unexplained(is_in[hours] * 1.0)
+        if shape @ shape < _WEEKEND_HOURS / 4:  # No version ran through enough of both.
+            continue
+        size = (weights @ (shape * rest)) / (weights @ shape**2)
+        if (explained := size**2 * (weights @ shape**2)) > best and abs(size) > _LEAST_WEEKEND:
+            best, levels = explained, is_in * size
+    return levels
 
 
 def daily_cycle(hourly: Series) -> tuple[Array, Array] | None:

@@ -26,7 +26,7 @@ class History:
     logarithms, except for rates and attributes.
     """
     cycle: dict[str, list[float]] = field(default_factory=dict)
-    """For a quantity with a daily cycle: each UTC hour's level, as a multiple of the pin's."""
+    """Each UTC hour's level, as a multiple of the pin's: for a day, or for a week from Monday."""
     quietest: list[float | None] = field(default_factory=list)
     """For each hour of the day in UTC, the fewest requests a minute. Null if it was never seen."""
     stretch_minutes: Count = 0

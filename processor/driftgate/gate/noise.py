@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from driftgate.clock import DAY, HOUR, MINUTE, SECOND, TimeRange
+from driftgate.clock import DAY, HOUR, HOURS_A_WEEK, MINUTE, SECOND, TimeRange, hour_of_week
 from driftgate.documents.baseline import Baseline, History
 from driftgate.documents.figures import ADDS_TO_TOTALS, Centroid, Figure, Row, Sketch
 from driftgate.gate.evidence import Evidence
@@ -120,13 +120,14 @@ class Noise:
     def _cycle_over(self, window: TimeRange) -> dict[str, tuple[float, float]]:
         """The mean and variance of each cycle's logarithm, over about that window's traffic."""
         start, end = max(window.start, window.end - 7 * DAY), window.end + 1
-        weights = [0.0] * 24
+        weights = [0.0] * HOURS_A_WEEK
         for edge in range(start // HOUR * HOUR, end, HOUR) if self.history.cycle else ():
-            hour = edge % DAY // HOUR
-            rate = self.history.quietest[hour] if self.history.quietest else None
+            hour = hour_of_week(edge)
+            rate = self.history.quietest[hour % 24] if self.history.quietest else None
             weights[hour] += (min(end, edge + HOUR) - max(start, edge)) * max(rate or 0, 0.01)
         found = {}
-        for quantity, levels in self.history.cycle.items():
+        for quantity, cycle in self.history.cycle.items():
+            levels = cycle * (HOURS_A_WEEK // len(cycle))
             mean = fmean(map(log, levels), weights)
             found[quantity] = mean, fmean([(log(each) - mean) ** 2 for each in levels], weights)
         return found

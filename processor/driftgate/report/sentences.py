@@ -149,7 +149,7 @@ SENTENCES = {
     "typical_noise": "a typical change of {delta:+.1%} could be noise",
     "cannot_rule_out": "the evidence cannot rule out {limit:.0%} worse",
     "slow_case": "{move:movement}, which one case may do by chance",
-    "like_hours": "Hours were compared with like hours: at this time of day, {metric} is usually "
+    "like_hours": "Hours were compared with like hours: at these hours, {metric} is usually "
     "{change:+.0%} from its pinned value.",
     "odd_run": "Run {run} was far from the others in latency, so cases are not compared with it. "
     "Pin again if it met an outage.",
