@@ -28,9 +28,9 @@ def test_the_worst_come_first_and_only_a_comparison_passes(sender, visit):
     page = visit("/", width=360, charts=True)
     assert rows(page) == [
         ("slow", "✕ drift"),
-        ("split", "! could not check"),
         ("thin", "? inconclusive"),
         ("good", "✓ pass"),
+        ("split", "✓ pass"),
         ("evals", "\N{EN DASH} not judged here"),
         ("new", "\N{EN DASH} no baseline"),
     ]

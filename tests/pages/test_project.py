@@ -91,7 +91,7 @@ def test_thin_traffic_is_inconclusive(shop, visit):
 
 def test_a_silent_project_does_not_pass(shop, visit, clock):
     shop.send("shop", "2", hours=3)
-    clock.advance(2 * HOUR)
+    clock.advance(3 * HOUR)  # It sends once an hour, so a shorter pause is its own rhythm.
     page = visit(SHOP)
     assert state(page) == "inconclusive"
     page.get_by_role("link", name="15m").click()
@@ -99,12 +99,11 @@ def test_a_silent_project_does_not_pass(shop, visit, clock):
     assert "No samples in this period" in page.inner_text("main")
 
 
-def test_of_several_live_versions_one_is_chosen_by_a_link(shop, visit):
+def test_of_several_live_versions_the_newest_is_judged_and_links_lead_to_each(shop, visit):
     shop.send("shop", "1", count=200)
     shop.now("shop", "2", 200, slower=2)
     page = visit(SHOP)
-    assert state(page) == "error"
-    assert page.locator(".badge").count() == 0
+    assert state(page) == "drift"
     for version, verdict in (("1", "pass"), ("2", "drift")):
         page.get_by_label("Version").get_by_role("link", name=version, exact=True).click()
         assert state(page) == verdict

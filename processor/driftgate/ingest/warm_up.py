@@ -17,7 +17,8 @@ from driftgate.series.fold import Unfolded
 from driftgate.store.journal import REMEMBERED_FOR, condense
 
 
-def _call_reported_twice() -> bytes:
+def _every_kind_of_row() -> bytes:
+    """A case's call that is reported twice, a request near it, and one of another service."""
     keys = "gen_ai.request.model", "test.case.name"
     attributes = [{"key": key, "value": {"stringValue": "model"}} for key in keys]
     resource = {
@@ -30,15 +31,18 @@ def _call_reported_twice() -> bytes:
         {"scope": {"name": "other"}, "spans": [{**call, "spanId": "2" * 16}]},
         {"spans": [{**span, "spanId": "3" * 16, "parentSpanId": "4" * 16, "kind": SERVER}]},
     ]
-    return json_to_protobuf(
-        msgspec.json.encode({"resourceSpans": [{"resource": resource, "scopeSpans": scopes}]})
-    )
+    plain = {
+        "resource": {"attributes": [{"key": "service.name", "value": {"stringValue": "plain"}}]},
+        "scopeSpans": [{"spans": [{**span, "traceId": "2" * 32, "spanId": "5" * 16}]}],
+    }
+    resources = [{"resource": resource, "scopeSpans": scopes}, plain]
+    return json_to_protobuf(msgspec.json.encode({"resourceSpans": resources}))
 
 
 def warm_up() -> None:
     settings = MeasureSettings(prices={"model": Price(input=0, output=0)})
     quotas = partial(Quotas, settings.limits, [], lambda project: ([], []))
-    batch = Measurer(settings, quotas).measure(_call_reported_twice(), now=DAY, oldest=0)
+    batch = Measurer(settings, quotas).measure(_every_kind_of_row(), now=DAY, oldest=0)
     labels = {label.id: label for plan in batch.plans for label in plan.unsaved}
     Unfolded.of(batch.rows, lambda ids: labels).fold(DAY, lambda start, end: {})
     assert batch.sampled
