@@ -1,6 +1,9 @@
 """A drift says where its slow or failed requests gather, and since when."""
 
-from driftgate.clock import MINUTE, to_instant
+import pytest
+
+from driftgate.clock import HOUR, MINUTE, to_instant
+from driftgate.store.schema import sampled_spans, stretches
 from tests.causes.conftest import called, served
 
 HEALTHY = served("GET /items", 100)
@@ -34,6 +37,49 @@ def test_a_slowdown_everywhere_names_no_place(system):
     in_regions(system, "2", 140, 140)
     result = system.check()
     assert (result.verdict, places(result)) == ("drift", set())
+
+
+@pytest.mark.parametrize(
+    ("eu_ms", "us_ms", "named"),
+    [(400, 160, set()), (600, 150, set()), (800, 100, {("cloud.region", "eu")})],
+)
+def test_a_region_that_was_always_slower_is_named_only_if_it_got_worse(system, eu_ms, us_ms, named):
+    def send(version, eu_ms, us_ms):
+        for region, ms, count in [("us", us_ms, 45), ("eu", eu_ms, 15)] * 10:
+            more = {"version": version, "resource": {"cloud.region": region}}
+            system.send(served("GET /items", ms), count, sigma=0.1, **more)
+
+    send("1", 400, 100)
+    system.pin()
+    send("2", eu_ms, us_ms)
+    result = system.check()
+    assert (result.verdict, places(result)) == ("drift", named)
+
+
+def test_a_region_that_always_failed_more_is_not_named(system):
+    def send(version, us_failures):
+        for region, failures, count in [("us", us_failures, 400), ("eu", 16, 20)] * 5:
+            more = {"version": version, "resource": {"cloud.region": region}}
+            system.send(served("GET /items", 100, failed=True), failures, **more)
+            system.send(HEALTHY, count - failures, **more)
+
+    send("1", 1)
+    system.pin()
+    send("2", 120)
+    result = system.check()
+    assert (result.verdict, places(result)) == ("drift", set())
+
+
+def test_a_place_is_named_when_the_pinned_traces_are_gone(system, database, upkeep, clock):
+    in_regions(system, "1", 100, 100)
+    system.pin()
+    clock.advance(HOUR)
+    upkeep.run()
+    with database.write() as connection:
+        connection.execute(sampled_spans.delete())
+        connection.execute(stretches.delete())
+    in_regions(system, "2", 200, 100)
+    assert places(system.check()) == {("cloud.region", "eu")}
 
 
 def test_one_failing_pod_of_thirty_is_named(system):

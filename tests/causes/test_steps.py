@@ -8,7 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from driftgate.baselines.file import read_baseline, write_baseline
 from driftgate.causes import sample
 from driftgate.causes.profiles import MOST_STEPS
-from driftgate.clock import HOUR
+from driftgate.clock import HOUR, to_instant
 from driftgate.config import Settings
 from driftgate.documents.causes import Profiles
 from driftgate.errors import MalformedError
@@ -196,6 +196,19 @@ def test_a_step_that_was_too_small_to_pin_is_not_called_new(system):
     assert (cause.step, cause.baseline_count) == ("tiny", None)
     pinned = system.service.baseline("shop", None, None).profiles.operations["GET /items"]
     assert len(pinned.steps) == MOST_STEPS
+
+
+def test_a_callee_that_was_rolled_back_was_released_when_it_came_back(system, upkeep, clock):
+    system.send(checkout(), version="0", versions={"cart": "0"})
+    clock.advance(72 * HOUR)
+    upkeep.run()
+    system.send(checkout())
+    system.pin()
+    clock.advance(48 * HOUR)
+    upkeep.run()
+    came_back = clock.now()
+    system.send(checkout(60), version="2", versions={"cart": "0"})
+    assert 0 <= to_instant(system.check().causes[0].released_at) - came_back < HOUR
 
 
 def test_a_canary_is_compared_with_its_control(system):

@@ -1,14 +1,13 @@
 """Adds causes, places and example traces to the findings that drifted for the worse."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import Literal
 
 import numpy as np
 
 from driftgate.causes.examples import example, pick_examples
-from driftgate.causes.places import find_places
+from driftgate.causes.places import Trouble, find_places, has_worsened
 from driftgate.causes.profiles import THIN, profile_of, read_profiles, read_requests, usable
 from driftgate.causes.ranking import LEAST_SHARE, Rise, Unit, agent_time, has_steps, rises
 from driftgate.causes.requests import Requests
@@ -21,9 +20,9 @@ from driftgate.documents.reasons import Reason, because
 from driftgate.documents.result import Finding, RowFinding
 from driftgate.gate.findings import Judged
 from driftgate.gate.judge import Judgement
-from driftgate.gate.metrics import METRICS
+from driftgate.gate.metrics import METRICS, SHORTEST_MS
 from driftgate.grant import Grant
-from driftgate.kernels.compiling import Array
+from driftgate.measure.labels import Stream
 from driftgate.measure.rows import CLIENT_ERROR, FAILED
 from driftgate.series.reading import Reader
 
@@ -54,10 +53,11 @@ def with_causes(
     start = max(window.range.start, judgement.active.start, since or 0)
     subject = Subject(scope, window.service_versions, TimeRange(start, window.range.end))
     sample = Sample(reader.connection, grant)
+    reference = judgement.baseline_window
+    earlier = Subject(scope, reference.service_versions, reference.range)
     if pinned is None:
-        control = judgement.baseline_window
-        pinned = read_profiles(sample, Subject(scope, control.service_versions, control.range))
-    tracer = _Tracer(sample, subject, pinned.limited_to(grant.covers), reader, settings)
+        pinned = read_profiles(sample, earlier)
+    tracer = _Tracer(sample, subject, earlier, pinned.limited_to(grant.covers), reader, settings)
     rows = [each.finding for each in judgement.rows if isinstance(each.finding, RowFinding)]
     traced = {
         id(each): tracer.trace(each, _operations(each.finding, rows))
@@ -85,14 +85,23 @@ def _operations(finding: Finding, rows: Collection[RowFinding]) -> list[str]:
 
 class _Tracer:
     def __init__(
-        self, sample: Sample, subject: Subject, pinned: Profiles, reader: Reader, settings: Settings
+        self,
+        sample: Sample,
+        subject: Subject,
+        earlier: Subject,
+        pinned: Profiles,
+        reader: Reader,
+        settings: Settings,
     ) -> None:
+        """`earlier` is what `pinned` was made of: the baseline's window, or the control."""
         self._requests: Requests
         self._requests, followed = read_requests(sample, subject, pinned.callees)
         self._pinned = pinned.limited_to(followed.__contains__)
         self._project, self._reader, self._url = subject.scope.project, reader, settings.trace_url
         self._attributes = settings.sample.resource_attributes
         self._current = cache(lambda operation: profile_of(self._requests, operation))
+        self._earlier = cache(lambda: read_requests(sample, earlier, followed)[0])
+        self._released_after = min(earlier.window.end, subject.window.start)
         self.notes: dict[str, Reason] = {}
         if len(followed) < len(pinned.callees):
             self.notes["callees"] = because("callees_not_followed")
@@ -100,10 +109,8 @@ class _Tracer:
     def trace(self, judged: Judged, operations: list[str]) -> Judged:
         requests, finding = self._requests, judged.finding
         if finding.unit == "rate":
-            among = np.ones(len(requests.spans), np.bool_)
-            if isinstance(finding, RowFinding) and operations:
-                among = requests.of(finding.name)
-            return replace(judged, finding=self._of_failures(finding, among))
+            operation = finding.name if isinstance(finding, RowFinding) and operations else None
+            return replace(judged, finding=self._of_failures(finding, operation))
         known = self._pinned.operations
         if not (names := [name for name in operations or known if name in known]):
             return judged
@@ -126,42 +133,48 @@ class _Tracer:
         explanation = [*judged.explanation, *filter(None, [split])]
         return replace(judged, finding=self._of_slow(finding, names), explanation=explanation)
 
-    def _of_failures(self, finding: Finding, among: Array) -> Finding:
+    def _of_failures(self, finding: Finding, operation: str | None) -> Finding:
+        def failures(requests: Requests) -> Trouble:
+            among = requests.of(operation) if operation else np.ones(len(requests.spans), np.bool_)
+            if finding.metric == "llm_error_rate":
+                failed = requests.with_failed_call()
+            else:
+                flag = CLIENT_ERROR if finding.metric == "client_error_rate" else FAILED
+                failed = requests.flags & flag != 0
+            return Trouble("failed", requests, among, failed & among, failed)
+
         requests = self._requests
-        if finding.metric == "llm_error_rate":
-            failed = requests.with_failed_call()
-        else:
-            flag = CLIENT_ERROR if finding.metric == "client_error_rate" else FAILED
-            failed = requests.flags & flag != 0
-        places = self._places([self._project, *self._pinned.callees], among, failed, "failed")
-        found = np.flatnonzero(failed & among)
+        places = self._places([self._project, *self._pinned.callees], failures)
+        found = np.flatnonzero(failures(requests).is_marked)
         examples = pick_examples(requests, found, requests.ms[found], self._url)
         counts = np.bincount(requests.operation[found])
         usual = self._usual(requests.operations[counts.argmax()]) if len(found) else None
         return replace(finding, places=places, examples=examples, baseline_example=usual)
 
     def _of_slow(self, finding: Finding, operations: list[str]) -> Finding:
+        def slowness(requests: Requests) -> Trouble:
+            limit = np.full(len(requests.spans), np.inf)
+            for name in operations:
+                limit[requests.of(name)] = self._pinned.operations[name].slow_ms * _CLEARLY_SLOWER
+            among = np.isfinite(limit) & requests.succeeded
+            level = np.log(requests.ms.clip(SHORTEST_MS)) - np.log(limit.clip(SHORTEST_MS))
+            return Trouble("slow", requests, among, among & (requests.ms > limit), level)
+
         requests = self._requests
-        limit = np.full(len(requests.spans), np.inf)
-        for name in operations:
-            limit[requests.of(name)] = self._pinned.operations[name].slow_ms * _CLEARLY_SLOWER
-        among = np.isfinite(limit) & requests.succeeded
-        is_slow = among & (requests.ms > limit)
         projects = [*(each.project for each in finding.causes[:1]), self._project]
-        places = self._places(projects, among, is_slow, "slow")
-        slow = np.flatnonzero(is_slow)
+        places = self._places(projects, slowness)
+        slow = np.flatnonzero(slowness(requests).is_marked)
         examples = finding.examples or pick_examples(requests, slow, requests.ms[slow], self._url)
         return replace(finding, places=places, examples=examples)
 
-    def _places(
-        self, projects: list[str], among: Array, marked: Array, trouble: Literal["slow", "failed"]
-    ) -> list[Place]:
-        """Those of the first project that has any."""
-        found = (
-            find_places(self._requests, each, self._attributes, among, marked, trouble)
-            for each in dict.fromkeys(projects)
-        )
-        return next(filter(None, found), [])
+    def _places(self, projects: list[str], mark: Callable[[Requests], Trouble]) -> list[Place]:
+        """Those of the first project that has any, less those that always stood out."""
+        trouble = mark(self._requests)
+        for project in dict.fromkeys(projects):
+            found = find_places(trouble, project, self._attributes)
+            if found := [e for e in found if has_worsened(e, mark(self._earlier()), trouble)]:
+                return found
+        return []
 
     def _usual(self, operation: str) -> Example | None:
         pinned = self._pinned.operations.get(operation)
@@ -221,10 +234,16 @@ class _Tracer:
         for project, pinned in self._pinned.callees.items():
             own = [each for each in streams if each.project == project]
             new = [each for each in own if each.version not in pinned]
-            senders = self._reader.senders(project) if new else []
-            began = max((each.first for each in senders if each.stream in new), default=None)
+            began = self._began(project, new) if new else None
             found[project] = sorted({each.version for each in own}), began
         return found
+
+    def _began(self, project: str, streams: Collection[Stream]) -> int | None:
+        """When the latest of these began. One that was rolled back to begins a second time."""
+        ever = {each.stream: each.first for each in self._reader.senders(project)}
+        lately = self._reader.senders(project, self._released_after)
+        firsts = ever | {each.stream: each.first for each in lately}
+        return max((firsts[each] for each in streams if each in firsts), default=None)
 
     def _note_sample(self, operation: str, pinned: Profile, current: Profile | None) -> None:
         if not (has_steps(pinned) or (current and has_steps(current))):
