@@ -211,6 +211,11 @@ def test_a_callee_that_was_rolled_back_was_released_when_it_came_back(system, up
     assert 0 <= to_instant(system.check().causes[0].released_at) - came_back < HOUR
 
 
+def test_the_first_batch_from_a_fast_clock_is_in_its_window(system):
+    result = system.release(items(), replace(items(25), skew_ms=20_000))
+    assert named(result) == [("shop", "SELECT items")]
+
+
 def test_a_canary_is_compared_with_its_control(system):
     for _ in range(3):
         system.send(items(), 50)

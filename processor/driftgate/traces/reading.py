@@ -166,7 +166,9 @@ def assemble(connection: Connection, sampled: Sampled, threshold: int) -> Traces
 
 def _ended_in(spans: Array, window: TimeRange) -> Array:
     ended = spans["end"] - spans["ahead_ms"].astype(np.int64) * _NS_PER_MS
-    return np.asarray((ended >= window.start) & (ended < window.end))
+    # `ahead_ms` is rounded up, so a span from the future arrived up to a millisecond after this.
+    latest = ended + (spans["ahead_ms"] > 0) * (_NS_PER_MS - 1)
+    return np.asarray((latest >= window.start) & (ended < window.end))
 
 
 def _parents(spans: Array, trace: Array) -> Array:
