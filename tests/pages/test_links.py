@@ -80,7 +80,7 @@ def test_a_check_against_a_control_is_shown_against_it(shop, check, visit):
 def test_a_page_that_comes_to_another_verdict_says_so(shop, check, visit, clock, cause):
     shop.pin("shop", CASES if cause == "cases" else None)
     shop.send("shop", "2", hours=3)
-    clock.advance(3 * HOUR if cause == "silence" else 0)
+    clock.advance(2 * HOUR if cause == "silence" else 0)
     result = check()
     page = visit(result.page_url)
     assert (result.verdict, state(page)) == ("inconclusive", "pass")

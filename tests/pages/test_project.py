@@ -91,7 +91,7 @@ def test_thin_traffic_is_inconclusive(shop, visit):
 
 def test_a_silent_project_does_not_pass(shop, visit, clock):
     shop.send("shop", "2", hours=3)
-    clock.advance(3 * HOUR)  # It sends once an hour, so a shorter pause is its own rhythm.
+    clock.advance(2 * HOUR)
     page = visit(SHOP)
     assert state(page) == "inconclusive"
     page.get_by_role("link", name="15m").click()

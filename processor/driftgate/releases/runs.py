@@ -18,6 +18,7 @@ _SHORTEST_ABSENCE = 2 * MINUTE
 _MARGIN = 30 * SECOND
 _PAUSES_COMPARED = 60
 _A_WHOLE_RUN = 200
+_BURST_RATIO = 100
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,12 @@ def _longest_usual_pause(slots: Sequence[Slot], pauses: Sequence[int]) -> float:
     """How long a sender like this may be quiet by chance, or by its schedule."""
     # The longest few are left out, so that an earlier outage does not excuse the next.
     usual = sorted(pauses)[: len(pauses) - (len(pauses) + 15) // 20]
-    by_pauses = max(1.25 * fmean(usual), fmean(usual) + 6 * pstdev(usual)) if usual else 0
+    # The gaps inside a burst would make a regular schedule look erratic.
+    between_bursts = [each for each in usual if each * _BURST_RATIO >= usual[-1]]
+    by_pauses = min(
+        max(1.25 * fmean(each), fmean(each) + 6 * pstdev(each)) if each else 0
+        for each in (usual, between_bursts)
+    )
     # Pauses inside a slot are not known, but the number of its spans bounds them.
     busy = sum(each.last_work - each.first_work for each in slots)
     return max(by_pauses, 7 * busy / max(1, sum(each.spans - 1 for each in slots)))
