@@ -35,7 +35,8 @@ def onset(finding: Finding, blocks: Sequence[tuple[int, Figure]], fewest: int) -
     at, earlier, later = min(splits, key=lambda split: split[1][1] + split[2][1])
     variance = (earlier[1] + later[1]) / max(len(points) - 2, 1)
     error = math.sqrt(variance * (1 / earlier[2] + 1 / later[2]))
-    step = abs(later[0]) - abs(earlier[0])
+    sign = 1 if (finding.worse == "higher") != finding.improved else -1
+    step = sign * later[0] - max(sign * earlier[0], 0)
     if step <= max(_LEAST_STEP * error, abs(later[0]) / 4):
         return None
     # The block in which it began holds some of both.
