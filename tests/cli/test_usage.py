@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -118,8 +119,12 @@ def test_an_interrupted_check_exits_130(silent_port):
         ) as process,
         listener.accept()[0],
     ):
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+        # Python can miss a signal that arrives just as it starts to block, so press it again.
+        for _ in range(4):
+            process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+        assert process.returncode == 130
 
 
 def test_a_client_command_imports_nothing_heavy(server):
