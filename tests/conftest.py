@@ -14,6 +14,10 @@ from tests.support.collector import needs_collector
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / "build/checked-kernels"))
 
+# Before gRPC is imported. It would restart its threads in each forked child, such as PostgreSQL's,
+# and they can crash the child before it runs its program.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
 # Or the checks that tests expect to fail would annotate the job that runs them.
 os.environ.pop("GITHUB_ACTIONS", None)
 
